@@ -1,0 +1,107 @@
+"""The folder as a whole: its description, scans.tsv and clinical.tsv."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import msgspec
+from filelock import FileLock
+
+from adpipe import __version__, files, tsv
+from adpipe.derivatives.record import COLUMNS, FORMAT_VERSION, TEXT_COLUMNS, Record
+from adpipe.derivatives.scan_files import RECORD_SUFFIX, ScanFiles, read_record
+from adpipe.errors import AdpipeError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Description(msgspec.Struct, kw_only=True):
+    """How every matrix in a folder was made."""
+
+    origin: Literal["preprocess", "import"]
+    atlas: str
+    regions: list[str]
+    # Only settings that change the matrices; `adpipe preprocess --set NAME=VALUE` takes each of them.
+    settings: dict[str, Any] = {}
+    synthetic: bool = False
+    format_version: int = FORMAT_VERSION
+
+
+class Derivatives:
+    def __init__(self, root: str | Path) -> None:
+        self.root = Path(root)
+        self.description_file = self.root / "dataset_description.json"
+        self.scans_file = self.root / "scans.tsv"
+        self.clinical_file = self.root / "clinical.tsv"
+        self.clinical_sidecar = self.root / "clinical.json"
+        self.report_file = self.root / "report.html"
+
+    def lock(self) -> FileLock:
+        """Held while a file that all scans share is changed."""
+        return files.lock(self.root / ".locks" / "folder")
+
+    @cached_property
+    def description(self) -> Description:
+        if not self.description_file.exists():
+            raise AdpipeError(
+                f"{self.root} holds no processed scans. Run `adpipe preprocess` or `adpipe import`, "
+                "or name the folder they wrote with -d."
+            )
+        try:
+            stored = msgspec.json.decode(self.description_file.read_bytes())["adpipe"]
+            if stored["format_version"] > FORMAT_VERSION:
+                raise AdpipeError(f"{self.root} was written by a newer adpipe. Upgrade adpipe to open it.")
+            return msgspec.convert(stored, Description)
+        except (msgspec.DecodeError, KeyError, TypeError):
+            raise AdpipeError(f"{self.description_file} was not written by adpipe. Choose another folder.") from None
+
+    def create(self, description: Description) -> None:
+        """Start the folder, or check that what it already holds was made the same way."""
+        with self.lock():
+            if self.description_file.exists():
+                self._refuse_to_mix(description)
+                return
+            document = {
+                "Name": "adpipe connectomes" + (" (synthetic)" if description.synthetic else ""),
+                "BIDSVersion": "1.10.0",
+                "DatasetType": "derivative",
+                "GeneratedBy": [{"Name": "adpipe", "Version": __version__}],
+                "adpipe": description,
+            }
+            files.write_json(self.description_file, document)
+
+    def _refuse_to_mix(self, new: Description) -> None:
+        def flat(description: Description) -> dict[str, Any]:
+            fields = msgspec.json.decode(msgspec.json.encode(description))
+            return fields.pop("settings") | fields
+
+        there, here = flat(self.description), flat(new)
+        changed = [name for name in here if name != "regions" and there.get(name) != here[name]]
+        if changed or there["regions"] != here["regions"]:
+            detail = "; ".join(f"{name} is {there.get(name)} there and {here[name]} here" for name in changed[:4])
+            raise AdpipeError(
+                f"{self.root} was made in another way ({detail or 'other regions'}), and results are never mixed. "
+                "Write to a new folder with -o."
+            )
+
+    def scan(self, scan_id: str) -> ScanFiles:
+        return ScanFiles(self.root, scan_id, self.description.atlas)
+
+    def records(self) -> list[Record]:
+        return [read_record(path) for path in sorted(self.root.glob(f"sub-*/ses-*/func/sub-*_{RECORD_SUFFIX}"))]
+
+    def rebuild_scans_table(self) -> list[Record]:
+        with self.lock():
+            records = self.records()
+            measures = list(dict.fromkeys(name for record in records for name in record.qc))
+            rows = ([*(getattr(row, name) for name in COLUMNS), *map(row.qc.get, measures)] for row in records)
+            tsv.write_rows(self.scans_file, [*COLUMNS, *measures], rows)
+        return records
+
+    def read_scans(self) -> "pd.DataFrame":
+        """A row per series. Only rows with ``status == "ok"`` may be trained on; QC columns may be absent."""
+        _ = self.description
+        if not self.scans_file.exists():
+            self.rebuild_scans_table()
+        return tsv.read_frame(self.scans_file, TEXT_COLUMNS)

@@ -1,0 +1,39 @@
+"""Atomic writes and locks: a reader sees the old file or the new one, never a part."""
+
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+from filelock import FileLock
+
+PARTIAL_PREFIX = ".partial-"
+
+
+@contextmanager
+def atomic_path(path: Path) -> Iterator[Path]:
+    """A temporary name with the same suffixes, which replaces ``path`` if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f"{PARTIAL_PREFIX}{uuid.uuid4().hex[:8]}-{path.name}")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic_path(path) as partial:
+        partial.write_text(text, encoding="utf-8", errors="replace", newline="")
+
+
+def write_json(path: Path, value: object) -> None:
+    """Indented JSON from built-in types and structs; NaN becomes null."""
+    write_text(path, msgspec.json.format(msgspec.json.encode(value)).decode() + "\n")
+
+
+def lock(path: Path, timeout_s: float = -1) -> FileLock:
+    """An operating-system lock, so a killed holder releases it. Raises ``filelock.Timeout``."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return FileLock(path, timeout=timeout_s)

@@ -1,0 +1,27 @@
+"""What a command tells its user while it works."""
+
+import logging
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+from tqdm import tqdm
+
+log = logging.getLogger("adpipe")
+
+
+def progress_bar(description: str, items: Iterable[Any] | None = None, total: int | None = None) -> "tqdm[Any]":
+    """Drawn only on a terminal, so that batch logs stay readable."""
+    return tqdm(items, desc=description, total=total, disable=None, leave=False, dynamic_ncols=True)
+
+
+class _AboveBars(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        tqdm.write(record.getMessage(), file=sys.stderr if record.levelno >= logging.WARNING else sys.stdout)
+
+
+def print_messages() -> None:
+    """Send ``log`` to the terminal. The command line calls this; Python callers configure logging as they like."""
+    log.handlers = [_AboveBars()]
+    log.setLevel(logging.INFO)
+    log.propagate = False

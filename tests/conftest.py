@@ -1,0 +1,37 @@
+import shutil
+import tarfile
+from pathlib import Path
+
+import pytest
+from filelock import FileLock
+from hypothesis import settings
+
+settings.register_profile("quick", derandomize=True, max_examples=30, deadline=None, database=None)
+settings.load_profile("quick")
+
+REPOSITORY = Path(__file__).resolve().parents[1]
+REAL_DATA = REPOSITORY.parent / "shared" / "data"
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """``real_data("mri/vendors")`` is that path in the real data, unpacked if it is an archive. Never write to it."""
+
+    def find(name):
+        if (REAL_DATA / name).exists():
+            return REAL_DATA / name
+        archive = REAL_DATA / f"{name}.tar.xz"
+        if not archive.exists():
+            pytest.skip(f"the real data set {name} is not beside the checkout")
+        cache = REPOSITORY / ".cache" / "data"
+        cache.mkdir(parents=True, exist_ok=True)
+        unpacked = cache / Path(name).name
+        with FileLock(cache / "lock"):
+            if not unpacked.exists():
+                shutil.rmtree(cache / "partial", ignore_errors=True)
+                with tarfile.open(archive) as tar:
+                    tar.extractall(cache / "partial", filter="data")
+                (cache / "partial" / unpacked.name).rename(unpacked)
+        return unpacked
+
+    return find
