@@ -1,0 +1,5 @@
+"""ADNI's tables, or the user's own, to a row per scan."""
+
+from adpipe.clinical.stored import STAGES, Clinical, Variable, read_clinical
+
+__all__ = ["STAGES", "Clinical", "Variable", "read_clinical"]

@@ -1,0 +1,1 @@
+"""A small synthetic cohort in the form of an ADNI download."""

@@ -1,0 +1,107 @@
+"""A file as rows of text, before anything is known about its header."""
+
+import csv
+import datetime
+import io
+import zipfile
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+from charset_normalizer import from_bytes
+
+from adpipe.errors import AdpipeError
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
+MAX_BYTES = 500_000_000
+TOP_ROWS = 60
+_TOP_BYTES = 1 << 18
+
+# The line or spreadsheet row as the user sees it, and its cells.
+Row = tuple[int, list[str]]
+
+
+def find_tables(folder: Path) -> list[Path]:
+    """Every table under ``folder``, without hidden files and Excel's lock files."""
+    found = (path for path in folder.rglob("*") if path.suffix.lower() in TABLE_SUFFIXES)
+    return sorted(path for path in found if path.is_file() and not path.name.startswith((".", "~$")))
+
+
+def read_text(path: Path, top_only: bool = False) -> str:
+    with path.open("rb") as file:
+        content = file.read(_TOP_BYTES if top_only else -1)
+    if top_only and len(content) == _TOP_BYTES:
+        # Cut at a line's end, never inside a character; UTF-16 needs an even length.
+        content = content[: content.rfind(b"\n") // 2 * 2 + 2 * content.startswith(b"\xfe\xff")] or content
+    text = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100).best()
+    if text is None or "\0" in str(text):
+        raise AdpipeError(f"{path} is not a text table. Save it as CSV UTF-8 or as .xlsx.")
+    return str(text).replace("\ufeff", "")
+
+
+def read_sheets(path: Path, top_only: bool = False) -> dict[str, list[Row]]:
+    """Each visible sheet's rows that are not empty. A text file is one sheet."""
+    if not path.is_file():
+        raise AdpipeError(f"{path} is not a file.")
+    if not top_only and path.stat().st_size > MAX_BYTES:
+        raise AdpipeError(f"{path} is over {MAX_BYTES // 10**6} MB, the limit for a table. Keep the columns you need.")
+    if path.suffix.lower() in (".xlsx", ".xlsm"):
+        return _workbook_rows(path, TOP_ROWS if top_only else None)
+    text = read_text(path, top_only)
+    delimiter = find_delimiter(text)
+    if top_only:
+        return {"": list(islice(split_rows(text, delimiter), TOP_ROWS))}
+    rows: list[Row] = []
+    try:
+        rows.extend(split_rows(text, delimiter, strict=True))
+    except csv.Error:
+        raise AdpipeError(
+            f"{path}: a quotation mark after line {rows[-1][0] if rows else 0} is not closed at the end of its cell. "
+            "Close or remove it; if the file was cut short, download it again."
+        ) from None
+    return {"": rows}
+
+
+def split_rows(text: str, delimiter: str, strict: bool = False) -> Iterator[Row]:
+    csv.field_size_limit(MAX_BYTES)
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=strict)
+    return ((reader.line_num, cells) for cells in reader if any(map(str.strip, cells)))
+
+
+def find_delimiter(text: str) -> str:
+    """The one that splits most rows alike. The comma comes last, since it is also a decimal mark."""
+
+    def evenly_split_rows(delimiter: str) -> int:
+        widths = Counter(len(cells) for _, cells in islice(split_rows(text[:_TOP_BYTES], delimiter), TOP_ROWS))
+        widths.pop(1, None)
+        return widths.total() + max(widths.values(), default=0)
+
+    return max("\t;,|", key=evenly_split_rows)
+
+
+def _workbook_rows(path: Path, limit: int | None) -> dict[str, list[Row]]:
+    import openpyxl
+
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
+                raise AdpipeError(f"{path} unpacks to over {MAX_BYTES // 10**6} MB. Save the sheet you need as CSV.")
+        with path.open("rb") as file:
+            sheets = {}
+            for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
+                if sheet.sheet_state == "visible":
+                    sheet.reset_dimensions()  # Some programs record a wrong size.
+                    rows = enumerate(([*map(_cell_text, row)] for row in sheet.iter_rows(values_only=True)), 1)
+                    sheets[sheet.title] = list(islice((row for row in rows if any(map(str.strip, row[1]))), limit))
+            return sheets
+    except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError) as error:
+        raise AdpipeError(f"{path} is not a readable .xlsx workbook ({error}). Save it again, or as CSV.") from None
+
+
+def _cell_text(value: object) -> str:
+    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
+        return value.date().isoformat()
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return "" if value is None else str(value)

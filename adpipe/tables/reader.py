@@ -1,0 +1,130 @@
+"""Rows of text to a table with named columns."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from adpipe.errors import AdpipeError
+from adpipe.progress import log
+from adpipe.tables.grid import TOP_ROWS, Row, read_sheets
+
+# "None" is left alone: it is a real answer in columns such as a treatment.
+_MISSING = frozenset({"", "n/a", "na", "n.a.", "nan", "null", "<na>", "#n/a", "#na", ".", "-", "–", "—"})
+_INVISIBLE = re.compile("[\u200b-\u200f\u2060]")
+
+
+def column_key(name: str) -> str:
+    """One spelling for ``Image Data ID``, ``image_data_id`` and ``IMAGE.DATA.ID``."""
+    return re.sub(r"[\s_.#-]", "", name).casefold()
+
+
+def read_table(path: str | Path, expect: Iterable[str] = (), keep: Collection[str] | None = None) -> pd.DataFrame:
+    """Every cell as trimmed text or missing, indexed by its line in the file.
+
+    Names in ``expect`` need not all be there; any of them tells the header from title rows, and the table's sheet from
+    others. ``keep`` names the only columns wanted, which saves time on a wide table.
+    """
+    path = Path(path)
+    expected = set(map(column_key, expect))
+    sheets = _candidate_sheets(read_sheets(path), expected)
+    if not sheets:
+        raise AdpipeError(f"{path} is empty.")
+    title, ((_, header), *body) = next(iter(sheets.items()))
+    if len(sheets) > 1:
+        log.warning("%s: reading the sheet '%s' and not %s.", path.name, title, ", ".join(list(sheets)[1:]))
+    body = [row for row in body if row[1] != header]  # Files joined end to end repeat their header.
+    _fit_to_header(path, header, body)
+
+    wanted = None if keep is None else set(map(column_key, keep))
+    columns: dict[str, list[str | None]] = {}
+    for position, name in enumerate(map(_tidy, header)):
+        if wanted is not None and column_key(name) not in wanted:
+            continue
+        raw = [cells[position] for _, cells in body]
+        cleaned = {cell: None if (text := _tidy(cell)).lower() in _MISSING else text for cell in set(raw)}
+        values = [*map(cleaned.get, raw)]
+        if not name and not any(values):
+            continue
+        if columns.setdefault(name or f"column_{position + 1}", values) != values:
+            raise AdpipeError(f"{path} has two different columns named '{name}'. Rename or remove one.")
+    table = pd.DataFrame(columns, index=np.array([line for line, _ in body], dtype=int), dtype=object)
+    table.attrs["name"] = path.name
+    return table
+
+
+def read_header(path: str | Path, expect: Iterable[str] = ()) -> list[str]:
+    """The column names, from the top of the file alone."""
+    sheets = _candidate_sheets(read_sheets(Path(path), top_only=True), set(map(column_key, expect)))
+    return next(([*filter(None, map(_tidy, rows[0][1]))] for rows in sheets.values()), [])
+
+
+def table_name(table: pd.DataFrame) -> str:
+    return str(table.attrs.get("name", "the table"))
+
+
+def find_column(table: pd.DataFrame, *names: str) -> str | None:
+    """The table's own spelling of the first of ``names`` that it has, whatever the case and separators."""
+    keys = [column_key(column) for column in table.columns]
+    for wanted in map(column_key, names):
+        found = [column for column, key in zip(table.columns, keys, strict=True) if key == wanted]
+        if any(not table[other].equals(table[found[0]]) for other in found[1:]):
+            raise AdpipeError(f"{table_name(table)} has both '{found[0]}' and '{found[1]}'. Rename or remove one.")
+        if found:
+            return found[0]
+    return None
+
+
+def require_column(table: pd.DataFrame, *names: str) -> str:
+    found = find_column(table, *names)
+    if found is None:
+        there = ", ".join(table.columns[:12]) + (", ..." if table.shape[1] > 12 else "")
+        raise AdpipeError(f"{table_name(table)} needs a column named '{names[0]}'. Its columns are: {there}.")
+    return found
+
+
+def describe_cell(table: pd.DataFrame, column: str, value: str) -> str:
+    """The start of an error message about the first cell that holds ``value``."""
+    line = table.index[table[column] == value][0]
+    return f"{table_name(table)}, line {line}: {column} is '{value[:60]}'"
+
+
+def _tidy(cell: str) -> str:
+    if not cell.isascii():
+        cell = unicodedata.normalize("NFC", _INVISIBLE.sub("", cell)).replace("\xa0", " ")
+    cell = cell.strip()
+    # A spreadsheet is told to keep an id's zeros with ="007".
+    return cell[2:-1] if cell.startswith('="') and cell.endswith('"') else cell
+
+
+def _candidate_sheets(sheets: dict[str, list[Row]], expected: set[str]) -> dict[str, list[Row]]:
+    """The sheets that may hold the table, each from its header on."""
+    trimmed = {title: rows[_header_position(rows, expected) :] for title, rows in sheets.items() if rows}
+    return {title: rows for title, rows in trimmed.items() if _names_any(rows[0][1], expected)} or trimmed
+
+
+def _names_any(cells: list[str], expected: set[str]) -> bool:
+    return any(len(cell) < 100 and column_key(_tidy(cell)) in expected for cell in cells)
+
+
+def _header_position(rows: list[Row], expected: set[str]) -> int:
+    filled = [sum(map(bool, map(str.strip, cells))) for _, cells in rows[:TOP_ROWS]]
+    named = [position for position in range(len(filled)) if _names_any(rows[position][1], expected)]
+    if named:
+        return max(named, key=filled.__getitem__)
+    return next(position for position, count in enumerate(filled) if 2 * count > max(filled))
+
+
+def _fit_to_header(path: Path, header: list[str], body: list[Row]) -> None:
+    width = len(header)
+    for line, cells in body:
+        if len(cells) < width:
+            cells.extend([""] * (width - len(cells)))
+        elif len(cells) > width and any(map(str.strip, cells[width:])):
+            raise AdpipeError(
+                f"{path}, line {line} has {len(cells)} cells but the header has {width}. "
+                "Name every column, and put quotes around a value that holds a comma."
+            )
