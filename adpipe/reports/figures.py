@@ -1,0 +1,143 @@
+"""Figures that every classifier's report has. Each function returns an SVG file's bytes."""
+
+import io
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from adpipe.arrays import BoolArray, FloatArray, IntArray
+from adpipe.files import atomic_path
+
+# Okabe and Ito's colours, which stay apart for colour-blind readers.
+COLOURS = ["#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#555555", "#b8a900"]
+
+
+@contextmanager
+def style() -> Iterator[None]:
+    """Draw and save inside this. Text stays text: editable in the SVG, and never parsed as mathematics."""
+    mpl_settings = {
+        "text.parse_math": False,
+        "svg.fonttype": "none",
+        "svg.hashsalt": "adpipe",
+        "font.size": 10,
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "axes.prop_cycle": mpl.rcsetup.cycler(color=COLOURS),
+        "legend.frameon": False,
+        "figure.constrained_layout.use": True,
+    }
+    with mpl.rc_context(mpl_settings), warnings.catch_warnings():  # type: ignore[arg-type]
+        # The reader's browser supplies the glyphs.
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        yield
+
+
+def to_svg(figure: Figure) -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
+    return buffer.getvalue()
+
+
+def save_figures(folder: Path, figures: Mapping[str, bytes]) -> None:
+    for name, svg in figures.items():
+        with atomic_path(folder / f"{name}.svg") as partial:
+            partial.write_bytes(svg)
+
+
+def _axes(**properties: object) -> tuple[Figure, Axes]:
+    figure = Figure(figsize=(5, 4.2))
+    return figure, figure.add_subplot(**properties)
+
+
+@style()
+def confusion_matrix(confusion: Sequence[Sequence[int]], classes: Sequence[str]) -> bytes:
+    """Counts, shaded by their share of the true class."""
+    counts = np.asarray(confusion)
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    figure, axes = _axes(xlabel="Predicted", ylabel="True")
+    positions = np.arange(len(classes))
+    axes.pcolormesh(positions, positions, shares, cmap="Blues", vmin=0, vmax=1)
+    axes.invert_yaxis()
+    crowded = len(classes) * max(map(len, classes)) > 40
+    axes.set_xticks(positions, classes, rotation=45 if crowded else 0, ha="right" if crowded else "center")
+    axes.set_yticks(positions, classes)
+    for (row, column), count in np.ndenumerate(counts):
+        axes.text(column, row, str(count), ha="center", va="center", color="w" if shares[row, column] > 0.6 else "k")
+    return to_svg(figure)
+
+
+def _hits_by_threshold(positive: BoolArray, scores: FloatArray) -> tuple[IntArray, IntArray]:
+    """True and false positives at each distinct score, from the highest down."""
+    order = np.argsort(-scores)
+    last_of_tie = np.append(np.diff(scores[order]) != 0, True)
+    return np.cumsum(positive[order])[last_of_tie], np.cumsum(~positive[order])[last_of_tie]
+
+
+@style()
+def roc_curves(curves: Mapping[str, tuple[BoolArray, FloatArray]]) -> bytes:
+    """A named curve for each pair of "is it positive" and score, such as ``one_against_rest`` gives."""
+    figure, axes = _axes(xlabel="False positive rate", ylabel="True positive rate")
+    axes.plot([0, 1], [0, 1], color="0.75", linestyle=":")
+    lines, names = [], []
+    for name, (positive, scores) in curves.items():
+        if positive.any() and not positive.all():
+            true, false = (np.append(0, hits) / hits[-1] for hits in _hits_by_threshold(positive, scores))
+            lines += axes.plot(false, true)
+            names.append(f"{name} (AUC {np.trapezoid(true, false):.2f})")
+    axes.legend(lines, names, loc="lower right")
+    return to_svg(figure)
+
+
+@style()
+def precision_recall_curves(curves: Mapping[str, tuple[BoolArray, FloatArray]]) -> bytes:
+    figure, axes = _axes(xlabel="Recall", ylabel="Precision", ylim=(0, 1.03))
+    lines, names = [], []
+    for name, (positive, scores) in curves.items():
+        if positive.any():
+            true, false = _hits_by_threshold(positive, scores)
+            recall, precision = np.append(0, true / true[-1]), true / (true + false)
+            lines += axes.step(recall, np.append(precision[0], precision), where="pre")
+            names.append(f"{name} (average precision {np.diff(recall) @ precision:.2f})")
+    axes.legend(lines, names, loc="lower left")
+    return to_svg(figure)
+
+
+def one_against_rest(
+    labels: IntArray, probabilities: FloatArray, classes: Sequence[str]
+) -> dict[str, tuple[BoolArray, FloatArray]]:
+    return {name: (labels == column, probabilities[:, column]) for column, name in enumerate(classes)}
+
+
+@style()
+def training_curves(histories: Sequence[Mapping[str, Sequence[float]]], series: Mapping[str, str], unit: str) -> bytes:
+    """A line per fold for each of ``series``, which maps a name in the histories to its legend entry."""
+    figure, axes = _axes(xlabel="Epoch", ylabel=unit)
+    legend = {}
+    for (name, title), colour in zip(series.items(), COLOURS, strict=False):
+        for values in (history[name] for history in histories if name in history):
+            marker = "o" if len(values) == 1 else ""
+            (legend[title],) = axes.plot(range(1, len(values) + 1), values, color=colour, alpha=0.7, marker=marker)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.legend(legend.values(), legend.keys())
+    return to_svg(figure)
+
+
+@style()
+def intervals(rows: Mapping[str, tuple[float, float, float]], unit: str, reference: float | None = None) -> bytes:
+    """A dot and bar for each named ``(value, low, high)``, and a dotted line at ``reference``, such as chance."""
+    figure = Figure(figsize=(5, 0.9 + 0.36 * len(rows)))
+    axes = figure.add_subplot(xlabel=unit, ylim=(len(rows) - 0.5, -0.5))
+    values, lows, highs = np.array(list(rows.values()), float).T
+    axes.hlines(range(len(rows)), lows, highs, color=COLOURS[0])
+    axes.plot(values, range(len(rows)), "o")
+    axes.set_yticks(range(len(rows)), list(rows))
+    if reference is not None:
+        axes.axvline(reference, color="0.6", linestyle=":")
+    return to_svg(figure)

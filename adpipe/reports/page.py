@@ -1,0 +1,41 @@
+"""Fills a template in ``templates/``. Every value is escaped, and a page loads nothing from elsewhere."""
+
+import base64
+import math
+from functools import cache
+from pathlib import Path
+
+import jinja2
+
+from adpipe import __version__
+from adpipe.files import write_text
+
+_MEDIA_TYPES = {"svg": "image/svg+xml", "png": "image/png", "jpeg": "image/jpeg", "webp": "image/webp"}
+
+
+def data_uri(image: bytes, kind: str = "svg") -> str:
+    """For ``<img src>``. Inside an image, an SVG can run no script and its ids cannot clash with another's."""
+    return f"data:{_MEDIA_TYPES[kind]};base64,{base64.b64encode(image).decode()}"
+
+
+def _number(value: float | None, digits: int = 3) -> str:
+    return "n/a" if value is None or math.isnan(value) else f"{value:.{digits}f}"
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(data_uri=data_uri, number=_number)
+    environment.globals["version"] = __version__
+    return environment
+
+
+def render(template: str, path: Path, /, **values: object) -> None:
+    """Write the page atomically. Templates extend ``base.html`` and fill its ``title`` and ``body`` blocks."""
+    write_text(path, _environment().get_template(template).render(values))
