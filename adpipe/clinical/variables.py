@@ -48,7 +48,7 @@ VARIABLES = {
         "demographics",
         continuous={"age": "Years at the scan", "education_years": "Years of education"},
         categorical={
-            "sex": "Male or female",
+            "sex": "M or F",
             "handedness": "Right or left",
             "marital_status": "Married, widowed, divorced, never married or domestic partner",
             "ethnicity": "Hispanic or not",

@@ -20,10 +20,13 @@ _SPREADSHEET_DAY = re.compile(r"([1-6]\d{4})([.,]\d+)?")
 _MISSING_CODES = frozenset({"-1", "-4", "-1.0", "-4.0", "none", "missing", "unknown", "?", "0000-00-00"})
 
 
-def dates(table: pd.DataFrame, column: str, order: DateOrder | None = None) -> "pd.Series[pd.Timestamp]":
-    """The column as days. ``order`` settles ``01/02/2024`` when no date in the table does."""
-    cells = [cell for cell in table[column].dropna().unique() if cell.lower() not in _MISSING_CODES]
-    order = _order(table, column, cells, order)
+def dates(
+    table: pd.DataFrame, column: str, order: DateOrder | None = None, rows: "pd.Index[int] | None" = None
+) -> "pd.Series[pd.Timestamp]":
+    """The column, or its ``rows``, as days. ``order`` settles ``01/02/2024`` when no date in the table does."""
+    order = _order(table, column, table[column].dropna().unique().tolist(), order)
+    wanted = table[column] if rows is None else table.loc[rows, column]
+    cells = [cell for cell in wanted.dropna().unique() if cell.lower() not in _MISSING_CODES]
     days = {}
     for cell in cells:
         try:
@@ -32,7 +35,7 @@ def dates(table: pd.DataFrame, column: str, order: DateOrder | None = None) -> "
             raise AdpipeError(
                 f"{describe_cell(table, column, cell)}, which is not a date. Write it as YYYY-MM-DD or leave it empty."
             ) from None
-    return pd.to_datetime(table[column].map(days)).astype("datetime64[s]")
+    return pd.to_datetime(wanted.map(days)).astype("datetime64[s]")
 
 
 def full_year(year: int) -> int:
@@ -71,7 +74,8 @@ def _order(table: pd.DataFrame, column: str, cells: list[str], fallback: DateOrd
     if fallback is None:
         raise AdpipeError(
             f"{describe_cell(table, column, unclear[0][0])}, and no date there shows whether the day or the month "
-            "comes first. Write the dates as YYYY-MM-DD, or give `adpipe clinical` --date-order mdy or dmy."
+            "comes first. Write the dates as YYYY-MM-DD, or add --date-order mdy or dmy to `adpipe clinical` "
+            "or `adpipe import`."
         )
     return fallback
 

@@ -32,8 +32,9 @@ def read_text(path: Path, top_only: bool = False) -> str:
     with path.open("rb") as file:
         content = file.read(_TOP_BYTES if top_only else -1)
     if top_only and len(content) == _TOP_BYTES:
-        # Cut at a line's end, never inside a character; UTF-16 needs an even length.
-        content = content[: content.rfind(b"\n") // 2 * 2 + 2 * content.startswith(b"\xfe\xff")] or content
+        # Cut at a line's end, never inside a character. In UTF-16 a zero byte completes the line feed.
+        end = content.rfind(b"\n") + 1
+        content = content[: end + content.startswith(b"\0", end)] or content
     text = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100).best()
     if text is None or "\0" in str(text):
         raise AdpipeError(f"{path} is not a text table. Save it as CSV UTF-8 or as .xlsx.")

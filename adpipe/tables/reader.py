@@ -13,7 +13,7 @@ from adpipe.progress import log
 from adpipe.tables.grid import TOP_ROWS, Row, read_sheets
 
 # "None" is left alone: it is a real answer in columns such as a treatment.
-_MISSING = frozenset({"", "n/a", "na", "n.a.", "nan", "null", "<na>", "#n/a", "#na", ".", "-", "–", "—"})
+MISSING_WORDS = frozenset({"", "n/a", "na", "n.a.", "nan", "null", "<na>", "#n/a", "#na", ".", "-", "–", "—"})
 _INVISIBLE = re.compile("[\u200b-\u200f\u2060]")
 
 
@@ -45,7 +45,7 @@ def read_table(path: str | Path, expect: Iterable[str] = (), keep: Collection[st
         if wanted is not None and column_key(name) not in wanted:
             continue
         raw = [cells[position] for _, cells in body]
-        cleaned = {cell: None if (text := _tidy(cell)).lower() in _MISSING else text for cell in set(raw)}
+        cleaned = {cell: None if (text := _tidy(cell)).lower() in MISSING_WORDS else text for cell in set(raw)}
         values = [*map(cleaned.get, raw)]
         if not name and not any(values):
             continue

@@ -1,0 +1,52 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from adpipe.cli import _options
+from adpipe.cli.clinical import date_order_option
+
+
+@click.command("import")
+@click.argument("source", type=_options.EXISTING_PATH)
+@click.option(
+    "--labels",
+    type=_options.EXISTING_PATH,
+    multiple=True,
+    metavar="TABLE",
+    help="A table with participant_id and the labels, or ADNI's CSV files or their folder. May be repeated.",
+)
+@click.option(
+    "-o", "--output", type=_options.FOLDER, default="derivatives", show_default=True, help="Folder to add to."
+)
+@click.option("--pattern", metavar="GLOB", help="Take only matching files, as in '*_rois_aal.1D'.")
+@click.option("--atlas", metavar="NAME", help="The atlas, if it is not AAL; for XCP-D, which of its atlases to take.")
+@click.option(
+    "--orientation",
+    type=click.Choice(["auto", "frames-by-regions", "regions-by-frames"]),
+    help="How time series lie, where their shape does not show it.",
+)
+@click.option("--matrix-values", type=click.Choice(["auto", "r", "z"]), help="Matrices hold correlations or Fisher z.")
+@click.option("--mat-variable", metavar="NAME", help="The variable to take from .mat files that hold several.")
+@click.option("--tr", "tr_s", type=float, metavar="SECONDS", help="Repetition time, where the table gives none.")
+@date_order_option
+@_options.recipe
+@_options.any_setting
+def command(
+    source: Path, labels: tuple[Path, ...], output: Path, recipe: str | None, extra: dict[str, str], **flags: Any
+) -> None:
+    """Bring in region time series or matrices made elsewhere.
+
+    SOURCE is a folder of .1D, .csv, .tsv, .txt, .npy or .mat files, one scan in each and named after its person, or
+    XCP-D's output folder.
+    """
+    from adpipe.importing import ImportSettings
+    from adpipe.settings import load_settings
+
+    given = {name: value for name, value in flags.items() if value is not None}
+    settings = load_settings(ImportSettings, "import", recipe, {**extra, **given})
+
+    from adpipe.importing import import_connectomes
+
+    if import_connectomes(source, labels, output, settings).failed:
+        raise SystemExit(1)

@@ -1,0 +1,149 @@
+"""A user's own table: whom each row is about, and which row belongs to a scan."""
+
+import re
+from collections import defaultdict
+from collections.abc import Container, Hashable
+from typing import NamedTuple
+
+import pandas as pd
+
+from adpipe.clinical.joins import WINDOW_DAYS
+from adpipe.clinical.labels import IMAGE_COLUMNS
+from adpipe.clinical.names import mentions, name_key, tail
+from adpipe.derivatives import adni_person, participant_id
+from adpipe.errors import AdpipeError
+from adpipe.tables import DateOrder, dates, find_column, require_column, table_name
+from adpipe.tables.adni_ids import image_id, roster_id, whole
+
+PERSON_COLUMNS = (
+    *("participant_id", "PTID", "subject_id", "subject", "participant", "sub_id", "subj_id", "subj", "sub"),
+    *("patient_id", "patient", "person_id", "person", "RID", "id"),
+)
+SCAN_COLUMNS = ("scan_id", "file", "file_name", "file_id")
+SESSION_COLUMNS = ("session_id", "session", "ses", "visit")
+DATE_COLUMNS = ("scan_date", "acquisition_date", "acq_date", "study_date", "visit_date", "visdate", "examdate", "date")
+ID_COLUMNS = (*PERSON_COLUMNS, *SCAN_COLUMNS, *IMAGE_COLUMNS)
+
+_BIDS_SCAN = re.compile(r"(sub-[^\W_]+)_(?:ses|task|run)-")
+
+
+class ScanName(NamedTuple):
+    """All that a row may know a scan by."""
+
+    scan_id: str | None
+    person: str
+    source: str
+    image: str | None
+    date: pd.Timestamp | None
+
+
+class OwnTable:
+    """Rows are known by their line in the file."""
+
+    def __init__(self, table: pd.DataFrame, date_order: DateOrder | None = None) -> None:
+        self.name = table_name(table)
+        require_column(table, *ID_COLUMNS)
+        self.person_column = find_column(table, *PERSON_COLUMNS)
+        self.scan_column = find_column(table, *SCAN_COLUMNS)
+        self.table = table
+        self.has_rids = self.person_column is not None and self.person_column.upper() == "RID"
+        self.sessions = self._cells(*SESSION_COLUMNS)
+        self.images = {line: image_id(cell) for line, cell in self._cells(*IMAGE_COLUMNS).items()}
+        date_column = find_column(table, *DATE_COLUMNS)
+        self.dates = dates(table, date_column, date_order).dropna().to_dict() if date_column else {}
+
+        # Each spelling of a person's id, to their participant id.
+        self.people: dict[str, str] = {}
+        self._person_of: dict[Hashable, str] = {}
+        self._lines_of_person: dict[str, list[Hashable]] = defaultdict(list)
+        self._lines_of_scan: dict[str, list[Hashable]] = defaultdict(list)
+        self._index(self._cells(*PERSON_COLUMNS), self._cells(*SCAN_COLUMNS))
+        self._scan_lines = {line for lines in self._lines_of_scan.values() for line in lines}
+
+    def _cells(self, *names: str) -> dict[Hashable, str]:
+        column = find_column(self.table, *names)
+        return {line: whole(cell) for line, cell in self.table[column].dropna().items()} if column else {}
+
+    def _index(self, people: dict[Hashable, str], scans: dict[Hashable, str]) -> None:
+        first_spelling: dict[str, str] = {}
+        for line, cell in people.items():
+            text = _person_in(cell) or cell
+            if name_key(text) != name_key(cell):
+                scans.setdefault(line, cell)  # An id such as 002_S_0295_m06 names a scan.
+            keys = name_key(text), name_key(participant_id(text))
+            if not keys[1]:
+                continue  # A note under the table, perhaps; no file or scan can have this id.
+            other = first_spelling.setdefault(keys[1], text)
+            if name_key(other) != keys[0] or _digits(other) != _digits(text):
+                raise AdpipeError(
+                    f"{self.name}, line {line}: '{cell}' and '{other}' are too alike to tell whether they are one "
+                    "person or two. Spell one person's id in one way, or make two people's ids differ by a letter."
+                )
+            self.people.update(dict.fromkeys(keys, participant_id(other)))
+            self._person_of[line] = participant_id(other)
+            self._lines_of_person[participant_id(other)].append(line)
+        for line, name in [*scans.items(), *self.images.items()]:
+            if name:
+                self._lines_of_scan[name_key(name)].append(line)
+
+    def people_named(self, name: str) -> set[str]:
+        """Whom a file's name may mean, by a person's id or else by a scan's."""
+        named = {self.people[found.key] for found in mentions(name, self.people, people=True)}
+        lines = (line for found in mentions(name, self._lines_of_scan) for line in self._lines_of_scan[found.key])
+        return named or {self._person_of[line] for line in lines if line in self._person_of}
+
+    def line_for(self, scan: ScanName, is_only_scan: bool) -> Hashable | None:
+        """The row that names the scan, or else its person's row. Rows that fit equally and differ are an error."""
+        person = self.people.get(str(roster_id(scan.person)) if self.has_rids else name_key(scan.person))
+        persons_lines = self._lines_of_person.get(person or "", [])
+        lines = self._lines_naming(scan, person) or [line for line in persons_lines if line not in self._scan_lines]
+        if not lines and is_only_scan and len(persons_lines) == 1 and not (scan.image and self.images):
+            lines = persons_lines
+        if len(lines) > 1 and self.sessions:
+            keys = {line: name_key(self.sessions.get(line, "").removeprefix("ses-")) for line in lines}
+            bids = re.search(r"ses-([^\W_]+)", tail(scan.source))
+            named = [name_key(bids[1])] if bids else self._named(tail(scan.source), keys.values(), scan.person)
+            lines = [line for line in lines if keys[line] in named] or lines
+        lines = self._nearest_in_time(lines, scan.date)
+        if len(lines) > 1 and len(self.table.loc[lines].drop_duplicates()) > 1:
+            raise AdpipeError(
+                f"{self.name}: lines {lines[0]} and {lines[1]} differ, and either could be about {scan.source}. "
+                "Keep one row for the person, or add a scan_id column that holds each scan's id or file name."
+            )
+        return lines[0] if lines else None
+
+    def _lines_naming(self, scan: ScanName, person: str | None) -> list[Hashable]:
+        if not self._lines_of_scan:
+            return []
+        exact = [name_key(name) for name in (scan.scan_id, scan.image) if name]
+        allowed = (person, None)
+        for keys in (exact, self._named(tail(scan.source), self._lines_of_scan, scan.person)):
+            lines = [line for key in keys for line in self._lines_of_scan.get(key, [])]
+            if lines := [line for line in dict.fromkeys(lines) if self._person_of.get(line) in allowed]:
+                return lines
+        return []
+
+    @staticmethod
+    def _named(source: str, keys: Container[str], person: str) -> list[str]:
+        """The ``keys`` in a file's path. Person 1's id does not name their scan 1, unless nothing else does."""
+        found = [mention.key for mention in mentions(source, keys)]
+        return [key for key in found if key != name_key(person)] or found
+
+    def _nearest_in_time(self, lines: list[Hashable], date: pd.Timestamp | None) -> list[Hashable]:
+        if date is None or pd.isna(date) or not any(line in self.dates for line in lines):
+            return lines
+        gaps = {line: (self.dates[line] - date).days for line in lines if line in self.dates}
+        best = min(gaps.values(), key=lambda days: (abs(days), days))
+        if abs(best) <= WINDOW_DAYS:
+            return [line for line, days in gaps.items() if days == best]
+        return [line for line in lines if line not in gaps]
+
+
+def _person_in(text: str) -> str | None:
+    """The person in an ADNI id or a BIDS scan name."""
+    bids = _BIDS_SCAN.match(text)
+    return adni_person(text) or (bids[1] if bids else None)
+
+
+def _digits(text: str) -> str:
+    return re.sub(r"\D", "", text)
