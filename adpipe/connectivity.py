@@ -3,13 +3,15 @@
 A missing region is a column of NaN and a censored frame is a row of NaN.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from adpipe.arrays import FloatArray
 
 _MAX_CORRELATION = 1 - 1e-7
 # Keeps a matrix invertible when there are fewer frames than regions.
-_MIN_SHRINKAGE = 1e-3
+MIN_SHRINKAGE = 1e-3
 
 
 def pearson(series: FloatArray) -> FloatArray:
@@ -34,7 +36,7 @@ def partial_correlation(series: FloatArray) -> FloatArray:
 def partial_from_pearson(matrix: FloatArray, shrinkage: float) -> FloatArray:
     present = ~np.isnan(np.diag(matrix))
     block = np.ix_(present, present)
-    precision = np.linalg.inv(shrink(matrix[block], max(shrinkage, _MIN_SHRINKAGE)))
+    precision = np.linalg.inv(shrink(matrix[block], max(shrinkage, MIN_SHRINKAGE)))
     scale = np.sqrt(np.diag(precision))
     partial = np.full(matrix.shape, np.nan)
     partial[block] = 2 * np.eye(len(scale)) - precision / np.outer(scale, scale)
@@ -62,3 +64,41 @@ def shrink(matrices: FloatArray, shrinkage: float | FloatArray) -> FloatArray:
     """Correlation matrices moved towards the identity, by one amount or by one each."""
     amount = np.asarray(shrinkage)[..., None, None]
     return (1 - amount) * matrices + amount * np.eye(matrices.shape[-1])
+
+
+def robust_pearson(series: FloatArray) -> FloatArray:
+    """Correlations once every frame is scaled to one length, so that a few violent moments cannot decide them."""
+    frames = standardised(series)
+    return pearson(frames / np.maximum(np.linalg.norm(frames, axis=1, keepdims=True), 1e-12))
+
+
+def whitener(matrices: FloatArray) -> FloatArray:
+    """The inverse square root of a centre of positive definite ``(scans, regions, regions)`` matrices.
+
+    The centre is the geometric mean of their arithmetic and harmonic means. It is close to the Riemannian mean, and
+    equal to it for two matrices, with no iteration.
+    """
+    root = _on_eigenvalues(matrices.mean(axis=0, dtype=float), np.sqrt)
+    between = _on_eigenvalues(
+        root @ np.linalg.inv(matrices).mean(axis=0, dtype=float) @ root, lambda values: values**-0.5
+    )
+    return _on_eigenvalues(root @ between @ root, lambda values: values**-0.5)
+
+
+def tangent(matrices: FloatArray, whitening: FloatArray) -> FloatArray:
+    """Positive definite matrices in the tangent space at the centre of ``whitener`` (Varoquaux et al. 2010)."""
+    return _on_eigenvalues(whitening @ matrices @ whitening, np.log)
+
+
+def without_negative_eigenvalues(matrix: FloatArray) -> FloatArray:
+    """A thresholded, patched or mixed matrix made one that time series could have given; others are unchanged."""
+    try:
+        np.linalg.cholesky(matrix + MIN_SHRINKAGE / 10 * np.eye(len(matrix)))
+    except np.linalg.LinAlgError:
+        return _on_eigenvalues(matrix, lambda values: np.maximum(values, 0))
+    return matrix
+
+
+def _on_eigenvalues(matrices: FloatArray, function: Callable[[FloatArray], FloatArray]) -> FloatArray:
+    values, vectors = np.linalg.eigh(matrices)
+    return (vectors * function(values)[..., None, :]) @ vectors.swapaxes(-1, -2)

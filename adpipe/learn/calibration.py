@@ -12,17 +12,22 @@ def probabilities(logits: FloatArray, temperature: float = 1.0) -> FloatArray:
     return softmax(np.asarray(logits, float) / temperature, axis=1)
 
 
+def row_losses(logits: FloatArray, labels: IntArray) -> FloatArray:
+    return -log_softmax(logits, axis=1)[np.arange(len(labels)), labels]
+
+
 def log_loss(logits: FloatArray, labels: IntArray) -> float:
-    return float(-log_softmax(logits, axis=1)[np.arange(len(labels)), labels].mean())
+    return float(row_losses(logits, labels).mean())
+
+
+def soft_targets(labels: IntArray, n_classes: int) -> FloatArray:
+    """Softened as in Platt scaling, so that a few rows without a mistake do not give certainty."""
+    return (len(labels) * np.eye(n_classes)[labels] + 1) / (len(labels) + n_classes)
 
 
 def fit_temperature(logits: FloatArray, labels: IntArray) -> float:
-    """The divisor of ``logits`` with the least log loss. They must be of rows that the model was not trained on.
-
-    Targets are softened as in Platt scaling, so that a few rows without a mistake do not give certainty.
-    """
-    n_rows, n_classes = logits.shape
-    targets = (n_rows * np.eye(n_classes)[labels] + 1) / (n_rows + n_classes)
+    """The divisor of ``logits`` with the least log loss. They must be of rows that the model was not trained on."""
+    targets = soft_targets(labels, logits.shape[1])
     losses = [-(targets * log_softmax(logits / temperature, axis=1)).sum() for temperature in _TEMPERATURES]
     return float(_TEMPERATURES[np.argmin(losses)])
 

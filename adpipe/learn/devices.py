@@ -1,4 +1,4 @@
-"""Where training runs, and how independent jobs (folds, models) are spread over GPUs or CPU cores."""
+"""Where training runs."""
 
 import torch
 

@@ -1,0 +1,1 @@
+"""Networks that map ``(matrices, clinical)`` to class logits."""

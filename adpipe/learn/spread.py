@@ -1,0 +1,79 @@
+"""Runs independent jobs, such as folds, side by side: a process for each GPU, or for each share of the CPU's cores.
+
+A small network keeps separate cores busier than it can keep threads.
+"""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from typing import TypeVar
+
+import torch
+from joblib.externals.loky import ProcessPoolExecutor
+
+from adpipe.errors import AdpipeError
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+# Each worker holds torch and a copy of the data.
+_MAX_CPU_WORKERS = 8
+
+
+def spread(
+    function: Callable[[Job, torch.device], Result],
+    jobs: Sequence[Job],
+    devices: Sequence[torch.device],
+    n_workers: int | None = None,
+) -> Iterator[Result]:
+    """``function(job, device)`` for each job, in the order that they finish. One worker means this process."""
+    n_threads = torch.get_num_threads()
+    default = len(devices) if devices[0].type == "cuda" else min(n_threads, _MAX_CPU_WORKERS)
+    n_workers = min(n_workers or default, len(jobs))
+    if n_workers <= 1:
+        yield from (_call(function, job, devices[0]) for job in jobs)
+        return
+    # Unlike multiprocessing's, loky's workers do not run the user's script again.
+    workers = [_worker(number, max(n_threads // n_workers, 1)) for number in range(n_workers)]
+    waiting, idle = list(reversed(jobs)), list(range(n_workers))
+    running: dict[Future[Result], int] = {}
+    try:
+        while waiting or running:
+            while waiting and idle:
+                number = idle.pop()
+                running[workers[number].submit(_call, function, waiting.pop(), devices[number % len(devices)])] = number
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                idle.append(running.pop(future))
+                yield future.result()
+    except BrokenExecutor:
+        raise AdpipeError(
+            "A training process was killed, perhaps for lack of memory. Run the same command with --jobs 1 to resume."
+        ) from None
+    finally:
+        for worker in workers:
+            worker.shutdown(kill_workers=True)
+
+
+def _worker(number: int, n_threads: int) -> ProcessPoolExecutor:
+    environment = {f"{library}_NUM_THREADS": str(n_threads) for library in ("OMP", "MKL", "OPENBLAS")}
+    environment["TQDM_POSITION"] = str(number)
+    return ProcessPoolExecutor(1, initializer=_end_with_parent, initargs=(os.getpid(),), env=environment)
+
+
+def _end_with_parent(parent: int) -> None:
+    """An orphan would go on writing into a run that is being resumed."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def _call(function: Callable[[Job, torch.device], Result], job: Job, device: torch.device) -> Result:
+    if device.type != "cuda":
+        return function(job, device)
+    with torch.cuda.device(device), torch.backends.cudnn.flags(enabled=True, deterministic=True):
+        return function(job, device)
