@@ -15,11 +15,11 @@ from adpipe.arrays import Array, FloatArray, IntArray
 from adpipe.learn.calibration import soft_targets
 from adpipe.learn.splits import assign_parts
 
-INNER_FOLDS = 10
+INNER_FOLDS = 5
 # For features scaled to a mean squared norm of 1, and a loss summed over rows.
 PENALTIES = (3.0, 1.0, 0.3, 0.1, 0.03, 0.01)
 _MAX_ITERATIONS = 300
-_TOLERANCE = 1e-3
+_TOLERANCE = 0.05
 
 
 @dataclass(frozen=True)
@@ -44,9 +44,11 @@ def fit_evidence(features: FloatArray, labels: IntArray, groups: Array, n_classe
     targets = np.eye(n_classes)[labels]
     counts = targets.T @ used
     row_weights = used * used.sum(axis=0) / n_classes / np.maximum(counts, 1)[labels]
-    weights, logits = solve(design, targets, row_weights, PENALTIES)
+    # With more features than rows, weaker penalties than these only cost time.
+    penalties = PENALTIES[:4] if design.shape[1] > len(design) else PENALTIES
+    weights, logits = solve(design, targets, row_weights, penalties)
     held_out = logits[np.arange(len(labels)), parts]
-    best = np.argmin([_fit_scales([held_out[:, number]], labels)[1] for number in range(len(PENALTIES))])
+    best = np.argmin([_fit_scales([held_out[:, number]], labels)[1] for number in range(len(penalties))])
     slopes = weights[:-1, best] / scale
     return Linear(slopes, weights[-1, best] - mean @ slopes, held_out[:, best])
 
@@ -92,19 +94,21 @@ def solve(
     # Classes come before fits and penalties, so that the softmax runs over whole rows of memory.
     penalty = np.asarray(penalties, np.float32)
     step = 1 / (curvatures[:, None, None, None] / 2 + penalty)
-    ratio = np.sqrt(1 + np.median(curvatures) / 2 / penalty)
-    momentum_cap = np.maximum((ratio - 1) / (ratio + 1), 0.5)
     weight = row_weights[:, None, :, None].astype(np.float32)
     truth = targets[:, :, None, None].astype(np.float32)
-    shape = (n_classes, row_weights.shape[1], len(penalty))
-    current = ahead = np.zeros((len(curvatures), *shape), np.float32)
-    for iteration in range(_MAX_ITERATIONS):
+    current = ahead = np.zeros((len(curvatures), n_classes, row_weights.shape[1], len(penalty)), np.float32)
+    run_length = np.zeros(current.shape[2:], np.float32)
+    for _ in range(_MAX_ITERATIONS):
         residuals = weight * (softmax(np.tensordot(rotated, ahead, 1), axis=1) - truth)
-        change = step * (np.tensordot(rotated.T, residuals, 1) + penalty * ahead)
-        previous, current = current, ahead - change
-        if np.abs(change).max() <= _TOLERANCE * np.abs(current).max():
+        gradient = np.tensordot(rotated.T, residuals, 1) + penalty * ahead
+        previous, current = current, ahead - step * gradient
+        # The distance to the optimum is at most the gradient's length over the penalty.
+        if (_dot(gradient, gradient) <= (_TOLERANCE * penalty) ** 2 * _dot(current, current) + 1e-10).all():
             break
-        ahead = current + np.minimum(iteration / (iteration + 3), momentum_cap) * (current - previous)
+        # Nesterov's momentum, started again wherever it runs uphill.
+        moved = current - previous
+        run_length = np.where(_dot(gradient, moved) > 0, 0, run_length + 1)
+        ahead = current + run_length / (run_length + 3) * moved
 
     final = current[:, :, -1].swapaxes(1, 2)
     if wide:
@@ -112,6 +116,10 @@ def solve(
     else:
         coefficients = np.tensordot(vectors, final, 1)
     return coefficients.astype(float), np.moveaxis(np.tensordot(rotated, current, 1), 1, -1).astype(float)
+
+
+def _dot(first: FloatArray, second: FloatArray) -> FloatArray:
+    return np.einsum("ac...,ac...->...", first, second)
 
 
 def _fit_scales(evidence: Sequence[FloatArray], labels: IntArray) -> tuple[FloatArray, float]:

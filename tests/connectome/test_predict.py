@@ -1,0 +1,88 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from adpipe.connectome.predict import predict
+from adpipe.connectome.settings import TrainSettings
+from adpipe.connectome.train import train
+from adpipe.errors import AdpipeError
+from tests.connectome.cohorts import edit_table, write_cohort
+
+DENOISING = {"global_signal": True, "fwhm_mm": 4.0}
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    root = tmp_path_factory.mktemp("trained")
+    folder = write_cohort(root / "derivatives", people_per_stage=30, effect=0.7, settings=DENOISING)
+    train(folder.root, root / "run", TrainSettings(epochs=2, folds=3))
+    return folder, root / "run"
+
+
+def cohort(tmp_path, **options):
+    return write_cohort(tmp_path / "new", **{"effect": 0.7, "settings": DENOISING, "seed": 1} | options)
+
+
+def test_a_new_process_predicts_the_same_from_a_moved_run(trained, tmp_path):
+    new, moved, output = cohort(tmp_path), shutil.copytree(trained[1], tmp_path / "moved"), tmp_path / "out.tsv"
+    subprocess.run([sys.executable, "-m", "adpipe", "predict", moved, "-d", new.root, "-o", output], check=True)
+    there, here = pd.read_csv(output, sep="\t"), predict(trained[1], new.root)
+    assert list(there.columns[:4]) == ["scan_id", "predicted", "p_CN", "p_AD"]
+    np.testing.assert_allclose(there["p_AD"], here.table["p_AD"], atol=1e-6)
+    assert json.loads((tmp_path / "out_metrics.json").read_text())["confusion"] == here.evaluation.confusion
+
+
+def test_new_people_are_scored_and_confidence_matches_accuracy(trained, tmp_path):
+    found = predict(trained[1], cohort(tmp_path, people_per_stage=100, n_sites=4).root)
+    accuracy = found.evaluation.scores["accuracy"].value
+    assert found.evaluation.n_groups == 200 and 0.7 < accuracy < 1
+    assert found.table.filter(like="p_").max(axis=1).mean() == pytest.approx(accuracy, abs=0.1)
+
+
+def test_training_people_are_marked_and_not_scored_even_under_another_name(trained, tmp_path):
+    known, run = trained
+    again = predict(run, known.root)
+    assert again.table["in_training"].all() and again.evaluation is None
+    new = cohort(tmp_path, scans_each=2)
+    shutil.copy(
+        known.scan(known.read_scans()["scan_id"][0]).matrix(), new.scan(new.read_scans()["scan_id"][0]).matrix()
+    )
+    found = predict(run, new.root)
+    assert found.table["in_training"].tolist() == [True] * 2 + [False] * 38 and found.evaluation.n_samples == 38
+
+
+def test_unlabelled_and_incomplete_scans_are_predicted(trained, tmp_path):
+    new = cohort(tmp_path)
+    edit_table(new.clinical_file, slice(None), stage="n/a", moca="n/a")
+    edit_table(new.scans_file, [0], status="excluded")
+    found = predict(trained[1], new.root)
+    assert found.evaluation is None and found.table["n_imputed"].tolist() == [1] * 19
+    new.clinical_file.unlink()
+    with pytest.raises(AdpipeError, match="adpipe clinical"):
+        predict(trained[1], new.root)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (
+            {"settings": DENOISING | {"global_signal": False}},
+            r"(?s)global_signal True against False.*adpipe preprocess INPUT --set global_signal=true --set fwhm_mm=4.0",
+        ),
+        ({"n_regions": 14}, "other regions"),
+        ({"series": False}, "only a matrix"),
+    ],
+)
+def test_scans_made_in_another_way_are_refused(trained, tmp_path, options, message):
+    with pytest.raises(AdpipeError, match=message):
+        predict(trained[1], cohort(tmp_path, people_per_stage=1, **options).root)
+
+
+def test_the_runs_own_predictions_cannot_be_written_over(trained):
+    with pytest.raises(AdpipeError, match="belongs to the run"):
+        predict(trained[1], trained[0].root, trained[1] / "predictions.tsv")

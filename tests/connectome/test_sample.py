@@ -1,0 +1,89 @@
+import pytest
+
+from adpipe.connectome.sample import load_sample
+from adpipe.connectome.settings import TrainSettings
+from adpipe.errors import AdpipeError
+from tests.connectome.cohorts import edit_table, write_cohort
+
+STAGES = ("CN", "SMC", "EMCI", "AD")
+
+
+@pytest.fixture(scope="module")
+def cohort(tmp_path_factory):
+    return write_cohort(tmp_path_factory.mktemp("cohort"), STAGES, people_per_stage=4, scans_each=2, series=False)
+
+
+def load(folder, **settings):
+    return load_sample(folder.root, TrainSettings(**settings))
+
+
+@pytest.mark.parametrize(
+    ("task", "people"),
+    [
+        ("six-stage", {"CN": 4, "SMC": 4, "EMCI": 4, "AD": 4}),
+        ("cn-VS-ad", {"CN": 4, "AD": 4}),
+        ("AD-vs-rest", {"AD": 4, "rest": 12}),
+        ("CN+SMC-vs-EMCI", {"CN+SMC": 8, "EMCI": 4}),
+    ],
+)
+def test_tasks_make_their_classes(cohort, task, people):
+    assert list(load(cohort, task=task).people_per_class.items()) == list(people.items())
+
+
+def test_default_features_hold_no_giveaway_and_no_user_column(cohort):
+    assert load(cohort).features == ["age", "sex", "moca"]
+    assert load(cohort, clinical=False).features == []
+    chosen = load(cohort, features="default, Hobby,MMSE")
+    assert chosen.features == ["age", "sex", "moca", "hobby", "mmse"]
+    assert any("circular: mmse" in note for note in chosen.notes)
+
+
+def test_the_target_is_neither_feature_nor_nuisance(cohort):
+    sample = load(cohort, target="sex")
+    assert sample.classes == ["F", "M"] and "sex" not in sample.features + sample.nuisance
+    assert load(cohort, target="mmse", task="30-vs-27").classes == ["30", "27"]
+
+
+def test_where_and_one_scan_per_person_define_the_sample(cohort):
+    everyone = load(cohort).scans.table
+    found = load(cohort, where=("age >= 62 and site=000,001", "Stage!=smc"), one_scan_per_person=True).scans.table
+    earliest = everyone["acquisition_date"] == "2019-01-01"
+    assert found["scan_id"].tolist() == everyone.query("age >= 62 and stage != 'SMC' and @earliest")["scan_id"].tolist()
+    assert len(load(cohort, where="acquisition_date<2020-01-01").scans) == earliest.sum() == 16
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"task": "CN-vs-LMCI"}, "one of: CN, SMC, EMCI, AD"),
+        ({"task": "six_stage"}, "Did you mean 'six-stage'"),
+        ({"task": "CN-vs-CN+AD"}, "twice"),
+        ({"target": "stag"}, "Did you mean 'stage'"),
+        ({"features": "stage"}, "is the target"),
+        ({"features": "participant_id"}, "is an id"),
+        ({"where": "__import__('os')"}, "cannot read"),
+        ({"where": "site=2"}, "no scan has site '2'"),
+        ({"where": "age>old"}, "not a number"),
+        ({"where": "age>65,5"}, "decimal point"),
+        ({"where": "stage=AD"}, "two classes.*24 not stage=AD"),
+        ({"target": "scan_id"}, "32 different values"),
+    ],
+)
+def test_a_bad_question_is_refused_with_its_cause(cohort, settings, message):
+    with pytest.raises(AdpipeError, match=message):
+        load(cohort, **settings)
+
+
+def test_every_scan_is_used_or_left_out_with_a_reason(tmp_path):
+    folder = write_cohort(tmp_path, people_per_stage=6, series=False)
+    edit_table(folder.scans_file, [0], status="excluded", reason="mean FD 0.9 mm")
+    edit_table(folder.clinical_file, [1], stage="n/a")
+    edit_table(folder.clinical_file, [2], stage_conflict="True")
+    edit_table(folder.clinical_file, [3], stage="MCI")
+    edit_table(folder.clinical_file, [4], stage="Patient")
+    sample = load(folder)
+    assert len(sample.scans) == 7
+    reasons = dict(zip(sample.left_out["participant_id"].str[-1], sample.left_out["reason"], strict=True))
+    for number, word in enumerate(["quality control", "no stage", "contradicts", "one person", "outside the task"]):
+        assert word in reasons[str(number)]
+    assert len(load(folder, keep_conflicts=True).scans) == 8

@@ -1,0 +1,66 @@
+import math
+
+import pytest
+import torch
+
+from adpipe.connectome.models import Shape
+from adpipe.connectome.networks import layers
+from adpipe.connectome.networks.transformer_cnn import Fusion, TransformerCNN
+from adpipe.connectome.settings import TrainSettings
+from adpipe.settings import load_settings
+
+
+def test_the_paper_recipe_has_the_published_size_and_schedule():
+    paper = load_settings(TrainSettings, "train", "paper", {})
+    shape = Shape(90, 6, (2,) * 50 + (1,) * 12)
+    sizes = [sum(p.numel() for p in TransformerCNN(shape, paper, interaction=on).parameters()) for on in (True, False)]
+    assert sizes == pytest.approx([879_000, 848_000], rel=0.01)
+    assert (paper.learning_rate, paper.batch_size, paper.epochs) == (1e-3, 32, 50)
+
+
+def test_cells_are_encoded_by_equations_13_and_14():
+    encoding = layers.matrix_encoding(90, alpha=0.3, beta=0.7)
+    i, k = 7, 20
+    slow, slower = 10_000 ** (k / 90), 10_000 ** (2 * k / 90)
+    j = 2 * k
+    assert encoding[i, j] == pytest.approx(
+        math.sin(i * j / slower + (i + j) / slow) + 0.3 * math.sin((i * i + j * j) / slower)
+    )
+    j = 2 * k + 1
+    assert encoding[i, j] == pytest.approx(
+        math.cos(i * j / slower + (i - j) / slow) + 0.7 * math.cos((i * i - j * j) / slower)
+    )
+
+
+def test_fusion_weighs_the_concatenation_against_the_interaction():
+    fusion = Fusion(1, 1, share=0.25)
+    fusion.w1.weight.data, fusion.w2.weight.data = torch.tensor([[1.0], [1]]), torch.tensor([[1.0], [-1]])
+    assert fusion(torch.tensor([[2.0]]), torch.tensor([[4.0]])).tolist() == [[0.25 * 2 + 0.75 * 8, 0.25 * 4]]
+
+
+@pytest.mark.parametrize("widths", [(), (1, 3)])
+@pytest.mark.parametrize("switch", [{}, {"attention": False}, {"convolution": False}, {"interaction": False}])
+def test_every_parameter_and_input_reaches_the_logits(widths, switch):
+    network = TransformerCNN(Shape(10, 3, widths), TrainSettings(), **switch)
+    matrices, clinical = torch.randn(4, 10, 10, requires_grad=True), torch.rand(4, sum(widths), requires_grad=True)
+    network(matrices, clinical).square().sum().backward()
+    assert all(tensor.grad.any() for tensor in [*network.parameters(), matrices, *[clinical] * bool(widths)])
+    assert (network.attention(matrices) is None) == ("attention" in switch)
+
+
+def test_attention_and_its_weights_are_torchs():
+    ours, theirs = layers.SelfAttention(8, 2, 0), torch.nn.MultiheadAttention(8, 2, batch_first=True)
+    theirs.in_proj_weight, theirs.in_proj_bias = ours.project_in.weight, ours.project_in.bias
+    theirs.out_proj = ours.project_out
+    tokens = torch.randn(3, 5, 8)
+    mixed, weights = theirs(tokens, tokens, tokens, average_attn_weights=False)
+    torch.testing.assert_close(ours(tokens), ours.norm(tokens + mixed))
+    torch.testing.assert_close(ours.weights(tokens), weights)
+
+
+def test_dropout_drops_its_share_and_keeps_the_mean():
+    torch.manual_seed(0)
+    dropout, ones = layers.Dropout(0.3), torch.ones(25_001, 4)
+    assert (dropout(ones) == 0).float().mean(dim=0).tolist() == pytest.approx([0.3] * 4, abs=0.01)
+    assert dropout(ones).mean() == pytest.approx(1, abs=0.01)
+    assert dropout.eval()(ones).equal(ones)
