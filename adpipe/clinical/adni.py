@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 import pandas as pd
 
 from adpipe.clinical import forms, joins
-from adpipe.clinical.demographics import YEAR
 from adpipe.clinical.labels import COLLECTION, join_collection
 from adpipe.clinical.sheet import Sheet
 from adpipe.clinical.variables import BODY_SYSTEMS, VARIABLES
@@ -61,7 +60,7 @@ def _join_visits(scans: pd.DataFrame, observed: list[pd.DataFrame]) -> pd.DataFr
         parts.append(join(scans, pd.concat(relevant, ignore_index=True)))
     values = pd.concat(parts, axis=1).copy()
     if "born" in values:
-        values["age"] = ((scans["date"] - values.pop("born")) / YEAR).round(1)
+        values["age"] = ((scans["date"] - values.pop("born")).dt.days / 365.25).round(1)
     systems = values.filter([f"history_{system.name}" for system in BODY_SYSTEMS.values()])
     values["body_systems"] = systems.sum(axis=1, min_count=1)
     for name in values.columns.intersection(list(VARIABLES)):

@@ -78,7 +78,7 @@ def _birthday(month_and_year: str, month_cell: str, year_cell: str) -> pd.Timest
     if not years:
         return None
     # Where a spreadsheet has added a day it is the first, so the larger number is the month.
-    months = [int(month_cell)] if month_cell.isdecimal() else named or [part for part in parts if part <= 12]
+    months = [int(part) for part in re.findall(r"^\d+", month_cell)] or named or [part for part in parts if part <= 12]
     if month_and_year in ("-1", "-4") or not 1 <= max(months, default=0) <= 12:
         return pd.Timestamp(years[0], 7, 1)
     return pd.Timestamp(years[0], max(months), 15)

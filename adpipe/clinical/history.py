@@ -46,7 +46,7 @@ def read_fhq(sheet: Sheet) -> pd.DataFrame:
 
 
 def read_famhxpar(sheet: Sheet) -> pd.DataFrame:
-    values = {}
+    values: dict[str, pd.Series] = {}
     for parent, prefix in (("mother", "MOTH"), ("father", "FATH")):
         values |= _relative(sheet, parent, f"{prefix}DEM", f"{prefix}AD")
         values[f"{parent}_alive"] = sheet.code(f"{prefix}ALIVE", YES_NO)

@@ -32,7 +32,7 @@ class Draft:
         self._set_stage(stage, values["stage_source"][stage.index])
         for name in values.columns.intersection(list(VARIABLES)):
             self._set_adni(name, values[name].dropna())
-        for name in gap_fillers:
+        for name in gap_fillers.columns:
             self._set_adni(name, gap_fillers[name].dropna(), only_gaps=True)
 
     def add_own(self, source: str, values: pd.DataFrame, variables: dict[str, Variable]) -> None:

@@ -47,9 +47,22 @@ def name_key(text: str) -> str:
     return key
 
 
-def tail(source: str) -> str:
-    """The file's name with the folders just above it."""
-    return "/".join(PurePath(source).parts[-1 - _FOLDERS_READ :])
+def scan_keys(source: str, keys: Container[str], person: str) -> list[str]:
+    """The ``keys`` that name the scan in a path: those in the file's name, or else in the folders just above it.
+
+    A bare number counts only after the person's id, so neither ``batch-1/`` nor ``sub-1`` names scan 1.
+    """
+    names = PurePath(source).parts[-1 - _FOLDERS_READ :]
+    for depth in range(1, len(names) + 1):
+        text = "/".join(names[-depth:])
+        if found := mentions(text, keys):
+            after = min((who.stop for who in mentions(text, {name_key(person)}, people=True)), default=0)
+            counts_numbers = after > 0 or depth == 1
+            if named := [
+                one.key for one in found if not one.key.isdecimal() or (counts_numbers and one.start >= after)
+            ]:
+                return named
+    return []
 
 
 def mentions(text: str, keys: Container[str], people: bool = False) -> list[Mention]:

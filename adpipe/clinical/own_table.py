@@ -2,14 +2,13 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Container, Hashable
 from typing import NamedTuple
 
 import pandas as pd
 
 from adpipe.clinical.joins import WINDOW_DAYS
 from adpipe.clinical.labels import IMAGE_COLUMNS
-from adpipe.clinical.names import mentions, name_key, tail
+from adpipe.clinical.names import mentions, name_key, scan_keys
 from adpipe.derivatives import adni_person, participant_id
 from adpipe.errors import AdpipeError
 from adpipe.tables import DateOrder, dates, find_column, require_column, table_name
@@ -49,22 +48,23 @@ class OwnTable:
         self.has_rids = self.person_column is not None and self.person_column.upper() == "RID"
         self.sessions = self._cells(*SESSION_COLUMNS)
         self.images = {line: image_id(cell) for line, cell in self._cells(*IMAGE_COLUMNS).items()}
-        date_column = find_column(table, *DATE_COLUMNS)
-        self.dates = dates(table, date_column, date_order).dropna().to_dict() if date_column else {}
+        self.date_column = find_column(table, *DATE_COLUMNS)
+        self.dates = dates(table, self.date_column, date_order).dropna().to_dict() if self.date_column else {}
 
         # Each spelling of a person's id, to their participant id.
         self.people: dict[str, str] = {}
-        self._person_of: dict[Hashable, str] = {}
-        self._lines_of_person: dict[str, list[Hashable]] = defaultdict(list)
-        self._lines_of_scan: dict[str, list[Hashable]] = defaultdict(list)
+        self._person_of: dict[int, str] = {}
+        self._lines_of_person: dict[str, list[int]] = defaultdict(list)
+        self._lines_of_scan: dict[str, list[int]] = defaultdict(list)
         self._index(self._cells(*PERSON_COLUMNS), self._cells(*SCAN_COLUMNS))
         self._scan_lines = {line for lines in self._lines_of_scan.values() for line in lines}
 
-    def _cells(self, *names: str) -> dict[Hashable, str]:
+    def _cells(self, *names: str) -> dict[int, str]:
         column = find_column(self.table, *names)
-        return {line: whole(cell) for line, cell in self.table[column].dropna().items()} if column else {}
+        cells = self.table[column].dropna() if column else pd.Series()
+        return dict(zip(cells.index, map(whole, cells), strict=True))
 
-    def _index(self, people: dict[Hashable, str], scans: dict[Hashable, str]) -> None:
+    def _index(self, people: dict[int, str], scans: dict[int, str]) -> None:
         first_spelling: dict[str, str] = {}
         for line, cell in people.items():
             text = _person_in(cell) or cell
@@ -92,18 +92,15 @@ class OwnTable:
         lines = (line for found in mentions(name, self._lines_of_scan) for line in self._lines_of_scan[found.key])
         return named or {self._person_of[line] for line in lines if line in self._person_of}
 
-    def line_for(self, scan: ScanName, is_only_scan: bool) -> Hashable | None:
+    def line_for(self, scan: ScanName, is_only_scan: bool) -> int | None:
         """The row that names the scan, or else its person's row. Rows that fit equally and differ are an error."""
         person = self.people.get(str(roster_id(scan.person)) if self.has_rids else name_key(scan.person))
         persons_lines = self._lines_of_person.get(person or "", [])
         lines = self._lines_naming(scan, person) or [line for line in persons_lines if line not in self._scan_lines]
+        lines = self._of_session(lines, scan)
+        # With one row and one scan there is nothing to tell apart, however the table numbers its scans.
         if not lines and is_only_scan and len(persons_lines) == 1 and not (scan.image and self.images):
             lines = persons_lines
-        if len(lines) > 1 and self.sessions:
-            keys = {line: name_key(self.sessions.get(line, "").removeprefix("ses-")) for line in lines}
-            bids = re.search(r"ses-([^\W_]+)", tail(scan.source))
-            named = [name_key(bids[1])] if bids else self._named(tail(scan.source), keys.values(), scan.person)
-            lines = [line for line in lines if keys[line] in named] or lines
         lines = self._nearest_in_time(lines, scan.date)
         if len(lines) > 1 and len(self.table.loc[lines].drop_duplicates()) > 1:
             raise AdpipeError(
@@ -112,24 +109,31 @@ class OwnTable:
             )
         return lines[0] if lines else None
 
-    def _lines_naming(self, scan: ScanName, person: str | None) -> list[Hashable]:
+    def _lines_naming(self, scan: ScanName, person: str | None) -> list[int]:
         if not self._lines_of_scan:
             return []
         exact = [name_key(name) for name in (scan.scan_id, scan.image) if name]
         allowed = (person, None)
-        for keys in (exact, self._named(tail(scan.source), self._lines_of_scan, scan.person)):
+        for keys in (exact, scan_keys(scan.source, self._lines_of_scan, scan.person)):
             lines = [line for key in keys for line in self._lines_of_scan.get(key, [])]
             if lines := [line for line in dict.fromkeys(lines) if self._person_of.get(line) in allowed]:
                 return lines
         return []
 
-    @staticmethod
-    def _named(source: str, keys: Container[str], person: str) -> list[str]:
-        """The ``keys`` in a file's path. Person 1's id does not name their scan 1, unless nothing else does."""
-        found = [mention.key for mention in mentions(source, keys)]
-        return [key for key in found if key != name_key(person)] or found
+    def _of_session(self, lines: list[int], scan: ScanName) -> list[int]:
+        if not self.sessions:
+            return lines
+        keys = {line: name_key(self.sessions.get(line, "").removeprefix("ses-")) for line in lines}
+        if bids := re.search(r"(?<![a-z])ses-([^\W_]+)", scan.source):
+            return [line for line in lines if keys[line] in ("", name_key(bids[1]))] or self._if_visits(lines)
+        named = scan_keys(scan.source, set(keys.values()), scan.person)
+        return [line for line in lines if keys[line] in named] or lines
 
-    def _nearest_in_time(self, lines: list[Hashable], date: pd.Timestamp | None) -> list[Hashable]:
+    def _if_visits(self, lines: list[int]) -> list[int]:
+        """A study's visit codes need not be its BIDS sessions, so there a mismatch rules nothing out."""
+        return [] if find_column(self.table, *SESSION_COLUMNS[:-1]) else lines
+
+    def _nearest_in_time(self, lines: list[int], date: pd.Timestamp | None) -> list[int]:
         if date is None or pd.isna(date) or not any(line in self.dates for line in lines):
             return lines
         gaps = {line: (self.dates[line] - date).days for line in lines if line in self.dates}

@@ -27,7 +27,7 @@ KNOWN_COLUMNS = {
 _ALWAYS_NUMBERS = ("age", "mean_fd", "repetition_time")
 _ALWAYS_CATEGORIES = ("sex", "site", "phase")
 _MAYBE_STAGE = ("group", "research_group", "dx_group", "dx_bl", "label", "diagnosis", "dx")
-_STAGE_WORDS = {stage.lower(): stage for stage in STAGES} | {"dementia": "AD", "patient": None}
+_STAGE_WORDS = {stage.lower(): stage for stage in STAGES} | {"dementia": "AD"}
 _SEX_WORDS = {"m": "M", "male": "M", "f": "F", "female": "F"}
 _GIVES_AWAY = re.compile(
     r"diagnos|^dx|dx$|^(research)?group$|^label$|^class$|stage|cdr|mmse|^mmscore|logicalmem|^l(del|imm)total"
@@ -39,8 +39,8 @@ def own_values(own: OwnTable, without: Iterable[str] = ()) -> tuple[pd.DataFrame
     """A row per line of the file, with ``stage`` if the table has one, and what each other column is."""
     table = own.table
     skipped = {*map(column_key, (*LEADING_COLUMNS, *IMAGE_COLUMNS, *without))}
-    names = {name: name for name in table if column_key(name) not in skipped}
-    names = {name: name for name in names if name not in (own.person_column, own.scan_column)}
+    names = {name: name for name in table.columns if column_key(name) not in skipped}
+    names = {name: name for name in names if name not in (own.person_column, own.scan_column, own.date_column)}
     for name, spellings in KNOWN_COLUMNS.items():
         if (column := find_column(table, *spellings)) in names:
             if column_key(column) == column_key(name):
@@ -65,9 +65,14 @@ def _stage(table: pd.DataFrame) -> pd.Series | None:
     """A column named ``stage``, whatever it holds, or a column of groups or diagnoses that holds ADNI's stages."""
     for name in ("stage", *_MAYBE_STAGE):
         if column := find_column(table, name):
-            cells = table[column].dropna()
-            if name == "stage" or cells.map(lambda cell: cell.lower() in _STAGE_WORDS).mean() > 0.5:
-                return _categories(table, column).map(lambda x: _STAGE_WORDS.get(x.lower(), x), na_action="ignore")
+            labels = _categories(table, column)
+            lowered = labels.map(str.lower, na_action="ignore")
+            stages = lowered.map(_STAGE_WORDS).astype(object)
+            if 2 * stages.count() > labels.count():
+                # Among ADNI's groups, Patient means that none was given.
+                return stages.where(stages.notna() | (lowered == "patient"), labels)
+            if name == "stage":
+                return labels
     return None
 
 
@@ -81,9 +86,9 @@ def _typed(table: pd.DataFrame, name: str, column: str, uses_adni_codes: bool) -
     values = numbers_or_none(table, column)
     if values is None:
         words = [cell for cell in cells if not is_number(cell)]
-        if name in _ALWAYS_NUMBERS and len(words) < len(cells) / 2:
-            numbers(table, column)  # Raises, naming the cell.
-        if len(words) < len(cells) / 4:
+        if len(words) < len(cells) / 2:
+            if name in _ALWAYS_NUMBERS:
+                numbers(table, column)  # Raises, naming the cell.
             log.warning(f"{describe_cell(table, column, words[0])}, so the column is kept as categories, not numbers.")
         return _categories(table, column)
     if any(re.match(r"0\d+$", cell) for cell in cells) and name not in _ALWAYS_NUMBERS:

@@ -57,7 +57,7 @@ class Sheet:
             self.rows = self.rows.drop_duplicates()
         phase = self.text("PHASE", "COLPROT").map(lambda cell: cell.upper().replace(" ", ""), na_action="ignore")
         self.visits = pd.DataFrame({"person": person[self.rows.index], "date": self.date(*_DATE_COLUMNS)})
-        self.visits["phase"] = phase
+        self.visits["phase"] = phase.astype(object)
 
     def has(self, *names: str) -> bool:
         return find_column(self.rows, *names) is not None

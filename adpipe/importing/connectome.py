@@ -41,6 +41,4 @@ def read_connectome(files: list[Path], conventions: Conventions, mat_variable: s
             if not np.allclose(first.matrix, other.matrix, atol=_SAME_CORRELATION, equal_nan=True):
                 raise ScanError(f"{first_name} and {name} differ. Choose one with --pattern or --mat-variable.")
     best = (matrices or series)[0][1]
-    if np.isfinite(best.matrix.diagonal()).sum() < 2:
-        raise ScanError("every region is flat or has missing values.")
     return Connectome(best.matrix, series[0][1].series if series else None, best.held)

@@ -4,6 +4,7 @@ import csv
 import re
 import warnings
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,12 +13,16 @@ import numpy as np
 from adpipe.arrays import Array, FloatArray
 from adpipe.errors import AdpipeError, ScanError
 from adpipe.importing.regions import AAL_SIZES
-from adpipe.tables.grid import read_text
+from adpipe.tables.grid import Row, read_text
 from adpipe.tables.reader import MISSING_WORDS
 
 SUFFIXES = (".1d", ".csv", ".tsv", ".txt", ".npy", ".mat")
 MAX_BYTES = 100_000_000
 _SMALLEST_SIDE = 5
+_DECIMAL = re.compile(r"-?\d+[.,]\d")
+
+# Values, row labels and column labels.
+_Labelled = tuple[FloatArray, list[str] | None, list[str] | None]
 
 
 @dataclass(frozen=True)
@@ -79,33 +84,59 @@ def _read_mat(path: Path, wanted: str | None) -> list[Block]:
 
 def _read_delimited(path: Path) -> Block:
     try:
-        rows = _split(read_text(path).splitlines())
+        lines = read_text(path).splitlines()
+        separator = _separator(max(lines[len(lines) // 2 :], key=len, default=""))
+        rows = _split(lines, separator)
+        top = []
+        for row in rows:
+            top.append(row)
+            if _is_data(row[1]):
+                return _without_counters(*(_plain(lines, separator, top) or _numbers(*_body(top, list(rows)))))
+    except ScanError:
+        raise
     except (AdpipeError, csv.Error):
         raise ScanError("it is not a text file of numbers.") from None
-    start = next((index for index, (_, cells) in enumerate(rows) if _is_data(cells)), None)
-    if start is None:
-        raise ScanError("it holds no rows of numbers.")
-    filled = [index for index in range(start) if _is_header(rows[index][1], len(rows[start][1]))]
-    header = rows[filled[-1]][1] if filled else None
-    if filled or not any(any(cells) for _, cells in rows[:start]):
-        start = filled[-1] + 1 if filled else 0  # The first rows may be those of missing regions.
-    body = [row for row in rows[start:] if not row[1][0].startswith("#") or _is_data(row[1])]
+    raise ScanError("it holds no rows of numbers. Labels may stand only above the numbers and to their left.")
+
+
+def _separator(line: str) -> str | None:
+    """``None`` stands for any spaces."""
+    is_comma = "," in line and not re.search(r"\d +[-\d]", line[-100:])
+    return next((mark for mark in "\t;|" if line.count(mark) >= _SMALLEST_SIDE - 1), "," if is_comma else None)
+
+
+def _split(lines: list[str], separator: str | None) -> Iterator[Row]:
+    for number, line in enumerate(lines, 1):
+        if separator is None:
+            cells = line.replace('"', "").split()
+        else:
+            cells = next(csv.reader([line.strip(" ")], delimiter=separator, skipinitialspace=True))
+        if cells:
+            yield number, cells
+
+
+def _plain(lines: list[str], separator: str | None, top: list[Row]) -> _Labelled | None:
+    """Most files are bare numbers under at most a header, and numpy reads those three times as fast."""
+    *headers, (line, cells) = top
+    if len(headers) > 1 or any(len(header) != len(cells) or not all(header[1:]) for _, header in headers):
+        return None
+    try:
+        values = np.loadtxt(lines[line - 1 :], delimiter=separator, comments=None, ndmin=2)
+    except ValueError:
+        return None
+    return values, None, [name.strip() for name in headers[0][1]] if headers else None
+
+
+def _body(top: list[Row], rest: list[Row]) -> tuple[list[Row], list[str] | None]:
+    """The rows of numbers, and their header. ``top`` ends with the first row that holds numbers."""
+    *above, first = top
+    headers = [index for index, (_, cells) in enumerate(above) if 2 * sum(map(bool, cells)) > len(first[1])]
+    # The rows between the header and the first numbers may be those of missing regions.
+    gap = above[headers[-1] + 1 :] if headers else [] if any(any(cells) for _, cells in above) else above
+    body = [row for row in (*gap, first, *rest) if not _is_comment(row[1])]
     if len(body) not in AAL_SIZES:  # Otherwise an empty row is a missing region.
         body = [row for row in body if any(row[1])]
-    return _without_counters(*_numbers(body, header))
-
-
-def _split(lines: list[str]) -> list[tuple[int, list[str]]]:
-    """Numbered rows of cells. The longest line shows the separator."""
-    numbered = [(number, line) for number, line in enumerate(lines, 1) if line.strip(" ")]
-    sample = max(lines[len(lines) // 2 :], key=len, default="")
-    separator = next((mark for mark in "\t;|" if sample.count(mark) >= _SMALLEST_SIDE - 1), None)
-    if separator is None and "," in sample and not re.search(r"\d +[-\d]", sample[-100:]):
-        separator = ","
-    if separator is None:
-        return [(number, line.replace('"', "").split()) for number, line in numbered]
-    cells = csv.reader((line for _, line in numbered), delimiter=separator, skipinitialspace=True)
-    return [(number, row) for (number, _), row in zip(numbered, cells, strict=False)]
+    return body, above[headers[-1]][1] if headers else None
 
 
 def _number(cell: str) -> float | None:
@@ -116,28 +147,27 @@ def _number(cell: str) -> float | None:
         return None
 
 
+def _is_comment(cells: list[str]) -> bool:
+    return cells[0].startswith("#") and _number(cells[0]) is None  # A spreadsheet's #N/A is a value.
+
+
 def _is_data(cells: list[str]) -> bool:
     """Labels stand at the start of a row of numbers, and a title's row is padded with empty cells."""
     end = cells[len(cells) // 2 :]
-    if len(cells) < _SMALLEST_SIDE or any(_number(cell) is None for cell in end):
+    if _is_comment(cells) or len(cells) < _SMALLEST_SIDE or any(_number(cell) is None for cell in end):
         return False
     return any(end) or any(cell == "1" or cell.startswith("1.0") for cell in cells[:2])  # A triangle's first row.
 
 
-def _is_header(cells: list[str], width: int) -> bool:
-    return 2 * sum(map(bool, cells)) > width
-
-
-def _numbers(
-    body: list[tuple[int, list[str]]], header: list[str] | None
-) -> tuple[FloatArray, list[str] | None, list[str] | None]:
+def _numbers(body: list[Row], header: list[str] | None) -> _Labelled:
     width = Counter(len(cells) for _, cells in body).most_common(1)[0][0]
     if header is None and len(body[0][1]) == width - 1:  # R leaves out the corner.
         header, body = body[0][1], body[1:]
     for line, cells in body:
         if len(cells) != width:
             raise ScanError(f"line {line} has {len(cells)} values where most have {width}. Is the file cut short?")
-    n_labels = next(index for index, cell in enumerate(body[len(body) // 2][1]) if _number(cell) is not None)
+    typical = body[len(body) // 2][1]
+    n_labels = next((at for at, cell in enumerate(typical) if _number(cell) is not None or _DECIMAL.match(cell)), 0)
     try:
         values = np.array([cells[n_labels:] for _, cells in body], dtype=float)
     except ValueError:

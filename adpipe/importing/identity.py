@@ -4,7 +4,7 @@ import datetime
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
@@ -122,7 +122,7 @@ def _record(files: list[Path], name: str, person: str, tables: Sequence[OwnSourc
     scan = ScanName(None, person, str(files[0]), image, pd.Timestamp(date) if date else None)
     facts: dict[str, Any] = {}
     for own in tables:
-        line: Hashable | None = own.table.line_for(scan, is_only_scan)
+        line = own.table.line_for(scan, is_only_scan)
         if line is not None:
             row = {key: own.values[key][line] for key in ("site", "mean_fd", "repetition_time") if key in own.values}
             facts |= {key: value for key, value in row.items() if pd.notna(value)}

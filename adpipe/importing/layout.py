@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from adpipe.arrays import FloatArray, IntArray
+from adpipe.arrays import BoolArray, FloatArray, IntArray
 from adpipe.derivatives import bids_label
 from adpipe.errors import AdpipeError, ScanError
 from adpipe.importing.formats import Block
@@ -82,6 +82,7 @@ def as_matrix(block: Block, conventions: Conventions) -> tuple[FloatArray, str]:
         matrix, held = np.tanh(matrix), "Fisher z matrices"
     np.fill_diagonal(matrix, 0)
     present = np.nan_to_num(matrix).any(axis=0)
+    _require_an_edge(present)
     np.fill_diagonal(matrix, 1)
     return np.where(np.outer(present, present), matrix.clip(-1, 1), np.nan), held
 
@@ -89,6 +90,8 @@ def as_matrix(block: Block, conventions: Conventions) -> tuple[FloatArray, str]:
 def as_series(block: Block, conventions: Conventions) -> tuple[FloatArray, str]:
     """``(frames, regions)`` with NaN for flat regions and censored frames, and what the file held."""
     _require_fit(block, conventions.atlas)
+    if _has_a_diagonal(block.values):
+        raise ScanError("it looks like a correlation matrix, but is not square and symmetric. Is it cut short?")
     options = _layouts(block, conventions.atlas)
     if conventions.forced_axis is not None:
         options = [layout for layout in options if layout[0] == conventions.forced_axis]
@@ -105,8 +108,6 @@ def as_series(block: Block, conventions: Conventions) -> tuple[FloatArray, str]:
         )
     axis, size = options[0]
     values = block.values if axis == 1 else block.values.T
-    if np.nanmax(np.abs(values), initial=0) == 1 and 2 * (values == 1).sum() > min(values.shape):
-        raise ScanError("it looks like a correlation matrix, but is not square and symmetric. Is it cut short?")
     series = _take(values, conventions.atlas.pick(block.labels[axis], size))
     series[~np.isfinite(series)] = np.nan
     censored = ~np.nan_to_num(series).any(axis=1)  # AFNI writes a censored frame as zeros.
@@ -114,6 +115,7 @@ def as_series(block: Block, conventions: Conventions) -> tuple[FloatArray, str]:
         raise ScanError(f"it has {(~censored).sum()} frames with values, and at least {MIN_FRAMES} are needed.")
     series[censored] = np.nan
     series[:, ~(np.ptp(series[~censored], axis=0) > 0)] = np.nan
+    _require_an_edge(np.isfinite(series).any(axis=0))
     return series, f"time series, {f'frames by {size} regions' if axis == 1 else f'{size} regions by frames'}"
 
 
@@ -131,6 +133,19 @@ def _require_fit(block: Block, atlas: Atlas) -> None:
             f"it has {n_rows} rows and {n_columns} columns, but {atlas.name} needs {sizes} regions. "
             "For another atlas give --atlas NAME; to leave such files out, --pattern."
         )
+
+
+def _has_a_diagonal(values: FloatArray) -> bool:
+    """A matrix that has lost or gained a row has the shape of a time series, but still has this."""
+    for mark in (values == 1, values == 0, np.isinf(values)):
+        if mark.mean() < 0.1 and max(mark.diagonal(offset).sum() for offset in (-1, 0, 1)) > 0.4 * min(mark.shape) + 2:
+            return True
+    return False
+
+
+def _require_an_edge(present: BoolArray | np.bool_) -> None:
+    if present.sum() < 2:
+        raise ScanError("every region is flat or has missing values.")
 
 
 def _other_atlas(blocks: Sequence[Block], name: str, forced_axis: int | None) -> Atlas:

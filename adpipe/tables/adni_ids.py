@@ -3,6 +3,7 @@
 import re
 
 from adpipe.derivatives import adni_person
+from adpipe.tables.numbers import readings
 
 
 def whole(cell: str) -> str:
@@ -13,11 +14,17 @@ def whole(cell: str) -> str:
 def roster_id(cell: str) -> int | None:
     """The RID in ``295``, ``002_S_0295`` or ``sub-002S0295``."""
     person = adni_person(cell)
-    digits = person.rpartition("S")[2] if person else whole(cell)
-    return int(digits) if digits.isdecimal() else None
+    return _integer(person.rpartition("S")[2] if person else cell)
 
 
 def image_id(cell: str) -> str | None:
     """``I238623`` from that or from its bare digits."""
-    digits = whole(cell).upper().removeprefix("I")
-    return f"I{int(digits)}" if digits.isdecimal() else None
+    number = _integer(cell.upper().removeprefix("I"))
+    return None if number is None else f"I{number}"
+
+
+def _integer(cell: str) -> int | None:
+    """An id has no decimals, so in ``6.001`` the point can only mark thousands."""
+    if cell.isdecimal():
+        return int(cell)
+    return max((int(value) for value in readings(cell).values() if value.is_integer() and value > 0), default=None)

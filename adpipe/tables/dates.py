@@ -91,7 +91,7 @@ def _parse(cell: str, order: DateOrder) -> datetime.date:
     else:
         # dateutil fills in absent parts from a default, so a partial date differs between two defaults.
         defaults = datetime.datetime(2000, 1, 1), datetime.datetime(2004, 3, 2)
-        readings = {parser.parse(cell, default, dayfirst=True, ignoretz=True).date() for default in defaults}
+        readings = {parser.parse(cell, default=default, dayfirst=True, ignoretz=True).date() for default in defaults}
         if len(readings) > 1 or not re.search("[A-Za-z]{3}", cell):
             raise ValueError(cell)
         return readings.pop()

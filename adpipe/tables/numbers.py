@@ -8,7 +8,7 @@ import pandas as pd
 from adpipe.errors import AdpipeError
 from adpipe.tables.reader import describe_cell
 
-_NO_NUMBER = frozenset({"none", "missing", "unknown", "?", "--", "nd", "#value!", "#div/0!", "#num!", "#null!"})
+_NO_NUMBER = frozenset({"none", "missing", "unknown", "?", "--", "nd"})
 _SPELLINGS = {
     decimal: re.compile(
         rf"[-+]?(?=[.,]?\d)(\d*|[1-9]\d{{0,2}}([{thousands} \u202f'’]\d{{3}})+)([{decimal}]\d*)?([eE][-+]?\d+)?"
@@ -31,22 +31,22 @@ def numbers_or_none(table: pd.DataFrame, column: str) -> "pd.Series[float] | Non
     cells = _filled(table[column])
     if not all(map(is_number, cells)):
         return None
-    readings = {cell: _readings(cell) for cell in cells}
-    unclear = [cell for cell, values in readings.items() if len(set(values.values())) > 1]
+    possible = {cell: readings(cell) for cell in cells}
+    unclear = [cell for cell, values in possible.items() if len(set(values.values())) > 1]
     mark = _decimal_mark(table, column, unclear) if unclear else "."
-    values = {cell: found.get(mark, next(iter(found.values()))) for cell, found in readings.items()}
+    values = {cell: found.get(mark, next(iter(found.values()))) for cell, found in possible.items()}
     return table[column].map(values).astype(float)
 
 
 def is_number(cell: str) -> bool:
-    return bool(_readings(cell))
+    return bool(readings(cell))
 
 
 def _filled(cells: "pd.Series[str]") -> list[str]:
     return [cell for cell in cells.dropna().unique() if cell.lower() not in _NO_NUMBER]
 
 
-def _readings(cell: str) -> dict[str, float]:
+def readings(cell: str) -> dict[str, float]:
     """The cell's value under each decimal mark that fits it."""
     cell = cell.replace("−", "-").removeprefix("'")
     return {
@@ -57,7 +57,7 @@ def _readings(cell: str) -> dict[str, float]:
 
 
 def _proven_marks(cells: Collection[str]) -> set[str]:
-    return {mark for cell in cells if len(found := _readings(cell)) == 1 for mark in found}
+    return {mark for cell in cells if len(found := readings(cell)) == 1 for mark in found}
 
 
 def _decimal_mark(table: pd.DataFrame, column: str, unclear: list[str]) -> str:

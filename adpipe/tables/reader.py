@@ -3,20 +3,25 @@
 import re
 import unicodedata
 from collections.abc import Collection, Iterable
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from adpipe.arrays import Array
 from adpipe.errors import AdpipeError
 from adpipe.progress import log
 from adpipe.tables.grid import TOP_ROWS, Row, read_sheets
 
 # "None" is left alone: it is a real answer in columns such as a treatment.
-MISSING_WORDS = frozenset({"", "n/a", "na", "n.a.", "nan", "null", "<na>", "#n/a", "#na", ".", "-", "–", "—"})
+MISSING_WORDS = frozenset(
+    {"", "n/a", "na", "n.a.", "nan", "null", "<na>", "#n/a", "#na", "#div/0!", "#num!", "#value!", ".", "-", "–", "—"}
+)
 _INVISIBLE = re.compile("[\u200b-\u200f\u2060]")
 
 
+@lru_cache(maxsize=4096)
 def column_key(name: str) -> str:
     """One spelling for ``Image Data ID``, ``image_data_id`` and ``IMAGE.DATA.ID``."""
     return re.sub(r"[\s_.#-]", "", name).casefold()
@@ -40,16 +45,17 @@ def read_table(path: str | Path, expect: Iterable[str] = (), keep: Collection[st
     _fit_to_header(path, header, body)
 
     wanted = None if keep is None else set(map(column_key, keep))
-    columns: dict[str, list[str | None]] = {}
-    for position, name in enumerate(map(_tidy, header)):
-        if wanted is not None and column_key(name) not in wanted:
+    names = {place: name for place, name in enumerate(map(_tidy, header)) if not wanted or column_key(name) in wanted}
+    raw = np.array([cells for _, cells in body], dtype=object).reshape(len(body), len(header))[:, list(names)]
+    # Most cells repeat, so each spelling is tidied once.
+    codes, spellings = pd.factorize(raw.ravel())
+    tidied = np.array([None if cell.lower() in MISSING_WORDS else cell for cell in map(_tidy, spellings)], dtype=object)
+    columns: dict[str, Array] = {}
+    for (place, name), values in zip(names.items(), tidied[codes].reshape(raw.shape).T, strict=True):
+        if not name and not values.any():
             continue
-        raw = [cells[position] for _, cells in body]
-        cleaned = {cell: None if (text := _tidy(cell)).lower() in MISSING_WORDS else text for cell in set(raw)}
-        values = [*map(cleaned.get, raw)]
-        if not name and not any(values):
-            continue
-        if columns.setdefault(name or f"column_{position + 1}", values) != values:
+        first = columns.setdefault(name or f"column_{place + 1}", values)
+        if first is not values and (first != values).any():
             raise AdpipeError(f"{path} has two different columns named '{name}'. Rename or remove one.")
     table = pd.DataFrame(columns, index=np.array([line for line, _ in body], dtype=int), dtype=object)
     table.attrs["name"] = path.name
@@ -123,7 +129,9 @@ def _fit_to_header(path: Path, header: list[str], body: list[Row]) -> None:
     for line, cells in body:
         if len(cells) < width:
             cells.extend([""] * (width - len(cells)))
-        elif len(cells) > width and any(map(str.strip, cells[width:])):
+        elif len(cells) > width and not any(map(str.strip, cells[width:])):
+            del cells[width:]
+        elif len(cells) > width:
             raise AdpipeError(
                 f"{path}, line {line} has {len(cells)} cells but the header has {width}. "
                 "Name every column, and put quotes around a value that holds a comma."
