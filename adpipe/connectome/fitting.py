@@ -24,7 +24,7 @@ from adpipe.learn.linear import combine
 from adpipe.learn.splits import Fold, hold_out
 
 VALIDATION_SHARE = 0.2
-TRUST_LEVELS = (0.05, 0.1, 0.25, 0.5, 0.75, 1.0)
+TRUST_LEVELS = (0.25, 0.5, 0.75, 1.0)
 
 
 def fit_classifier(

@@ -19,7 +19,7 @@ INNER_FOLDS = 5
 # For features scaled to a mean squared norm of 1, and a loss summed over rows.
 PENALTIES = (3.0, 1.0, 0.3, 0.1, 0.03, 0.01)
 _MAX_ITERATIONS = 300
-_TOLERANCE = 0.05
+_TOLERANCE = 0.005
 
 
 @dataclass(frozen=True)

@@ -58,6 +58,8 @@ def spread(
 def _worker(number: int, n_threads: int) -> ProcessPoolExecutor:
     environment = {f"{library}_NUM_THREADS": str(n_threads) for library in ("OMP", "MKL", "OPENBLAS")}
     environment["TQDM_POSITION"] = str(number)
+    # Otherwise glibc hands each step's activations back to the kernel, and the next step faults them in again.
+    environment |= {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**29)}
     return ProcessPoolExecutor(1, initializer=_end_with_parent, initargs=(os.getpid(),), env=environment)
 
 

@@ -64,3 +64,16 @@ def test_dropout_drops_its_share_and_keeps_the_mean():
     assert (dropout(ones) == 0).float().mean(dim=0).tolist() == pytest.approx([0.3] * 4, abs=0.01)
     assert dropout(ones).mean() == pytest.approx(1, abs=0.01)
     assert dropout.eval()(ones).equal(ones)
+
+
+def test_the_fused_convolution_has_torchs_values_and_gradients(monkeypatch):
+    monkeypatch.setattr(layers, "_WORTH_FUSING", 0)
+    torch.manual_seed(0)
+    layer, inputs = layers.ConvFeedForward(3), [torch.randn(2, 7, 13, requires_grad=True) for _ in range(2)]
+    direction = torch.randn(2, 7, 13)
+
+    def values_and_gradients(training):
+        out = layer.train(training)(*inputs)
+        return out, *torch.autograd.grad(out, [*inputs, *layer.parameters()], direction)
+
+    torch.testing.assert_close(values_and_gradients(True), values_and_gradients(False), atol=1e-4, rtol=1e-4)

@@ -4,6 +4,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+# Values in a batch of tokens. Below this, the fused convolution does not repay importing numba.
+_WORTH_FUSING = 50_000
+
 
 def sinusoidal_encoding(n_positions: int, width: int) -> Tensor:
     """Equation 12."""
@@ -64,9 +67,15 @@ class ConvFeedForward(nn.Module):
     def __init__(self, channels: int) -> None:
         super().__init__()
         self.expand = nn.Conv2d(2, channels, 3, padding=1)
-        self.reduce = nn.Conv2d(channels, 1, 3, padding=1)
+        # The normalisation that follows would cancel a bias.
+        self.reduce = nn.Conv2d(channels, 1, 3, padding=1, bias=False)
 
     def forward(self, tokens: Tensor, attended: Tensor) -> Tensor:
+        if self.training and tokens.is_cpu and tokens.dtype == torch.float32 and tokens.numel() >= _WORTH_FUSING:
+            from adpipe.connectome.networks.fused_conv import FusedConv
+
+            images = torch.stack([tokens, attended], dim=1)
+            return FusedConv.apply(images, self.expand.weight, self.expand.bias, self.reduce.weight)
         channels_last = torch.stack([tokens, attended], dim=-1).permute(0, 3, 1, 2)
         return self.reduce(self.expand(channels_last).relu_()).squeeze(1)
 

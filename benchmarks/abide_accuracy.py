@@ -1,0 +1,88 @@
+"""The default model against linear baselines on ABIDE: connectivity only, split by person, on the same folds.
+
+    python benchmarks/abide_accuracy.py ABIDE --work /tmp/abide-accuracy
+
+ABIDE holds participants.csv and timeseries/. The same --work folder resumes.
+"""
+
+import argparse
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.model_selection import StratifiedKFold
+
+from adpipe.connectome.cross_validation import collect, fold_jobs, make_folds, run_jobs
+from adpipe.connectome.sample import load_sample
+from adpipe.connectome.settings import TrainSettings
+from adpipe.connectome.train import train
+from adpipe.derivatives import participant_id
+from adpipe.importing import import_connectomes
+from adpipe.learn.metrics import paired_difference, point_scores
+
+DEFAULT = TrainSettings(target="diagnosis", clinical=False)
+LINEAR = DEFAULT.replace(model="linear_path", robust=False, centre_sites=False, mirror=0.0)
+# From the field's baselines to the model's linear path, one change at a time.
+STEPS = {
+    "logistic, Pearson": LINEAR.replace(connectivity="pearson"),
+    "logistic, partial": LINEAR.replace(connectivity="partial"),
+    "logistic, tangent": LINEAR,
+    "+ site centring": LINEAR.replace(centre_sites=True),
+    "+ robust frames": LINEAR.replace(centre_sites=True, robust=True),
+    "+ mirror prior": DEFAULT.replace(model="linear_path"),
+    "linear path, no sites": DEFAULT.replace(model="linear_path", centre_sites=False),
+    "tangent with ComBat": LINEAR.replace(harmonise="combat"),
+}
+REFERENCE = "logistic, tangent"
+
+
+def never_used_for_choices(participants: Path) -> list[str]:
+    """The default recipe was chosen by cross-validation among the other four fifths."""
+    table = pd.read_csv(participants)
+    is_case = table["diagnosis"] == "ASD"
+    _, kept_aside = next(StratifiedKFold(5, shuffle=True, random_state=0).split(is_case, is_case))
+    return [participant_id(name) for name in table["participant_id"][kept_aside]]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("abide", type=Path)
+    parser.add_argument("--work", type=Path, required=True)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    arguments = parser.parse_args()
+    derivatives, participants = arguments.work / "derivatives", arguments.abide / "participants.csv"
+    if not derivatives.exists():
+        import_connectomes(arguments.abide / "timeseries", [participants], derivatives)
+    sample = load_sample(derivatives, DEFAULT)
+    labels, people = sample.labels, sample.scans.people
+
+    predicted: dict[str, list[np.ndarray]] = {name: [] for name in (*STEPS, "default model")}
+    for seed in arguments.seeds:
+        folds = make_folds(sample, DEFAULT.replace(seed=seed))
+        jobs = {
+            name: fold_jobs(sample, folds, step.replace(seed=seed), arguments.work / f"{seed}-{n}", keep_model=False)
+            for n, (name, step) in enumerate(STEPS.items())
+        }
+        run_jobs([job for some in jobs.values() for job in some])
+        for name, some in jobs.items():
+            predicted[name].append(collect(some).probabilities("linear_path"))
+        run, started = arguments.work / f"{seed}-default", time.perf_counter()
+        train(derivatives, run, DEFAULT.replace(seed=seed))
+        print(f"seed {seed}: train() took {time.perf_counter() - started:.0f} s", flush=True)
+        table = pd.read_csv(run / "predictions.tsv", sep="\t").query("model == 'transformer_cnn'")
+        predicted["default model"].append(table.filter(regex="^p_").to_numpy())
+
+    aside = np.isin(people, never_used_for_choices(participants))
+    stacked = np.tile(labels, len(arguments.seeds)), np.tile(people, len(arguments.seeds))
+    print(f"\n{'AUC':<24}{'by seed':<22}{'mean':<8}{f'{aside.sum()} kept aside':<17}minus {REFERENCE}")
+    for name, by_seed in predicted.items():
+        aucs = [point_scores(labels, one)["auc"] for one in by_seed]
+        unseen = np.mean([point_scores(labels[aside], one[aside])["auc"] for one in by_seed])
+        gain = paired_difference(stacked[0], np.vstack(by_seed), np.vstack(predicted[REFERENCE]), stacked[1])["auc"]
+        each = " ".join(f"{auc:.3f}" for auc in aucs)
+        print(f"{name:<24}{each:<22}{np.mean(aucs):<8.3f}{unseen:<17.3f}{gain.text('+')}")
+
+
+if __name__ == "__main__":
+    main()
