@@ -35,6 +35,8 @@ class Model:
     defaults: Mapping[str, Any] = field(default_factory=dict)
     # Whether a training step can be replayed as a CUDA graph.
     graph_safe: bool = False
+    # Settings that make the model what it is.
+    fixed: Mapping[str, Any] = field(default_factory=dict)
 
     def builder(self) -> Callable[..., Any] | None:
         if self.network is None:
@@ -52,5 +54,5 @@ MODELS = {
     "cnn_only": _transformer_cnn("Transformer_CNN without attention", attention=False),
     "transformer_only": _transformer_cnn("Transformer_CNN without convolutions", convolution=False),
     "concatenation": _transformer_cnn("Transformer_CNN without the interaction", interaction=False),
-    "linear_path": Model("Transformer_CNN's linear path alone", None),
+    "linear_path": Model("Transformer_CNN's linear path alone", None, fixed={"linear_path": True}),
 }
