@@ -69,10 +69,9 @@ def command(
 
     Folds are split by person. The same command resumes an interrupted run.
     """
-    from adpipe.connectome.settings import TrainSettings
-    from adpipe.settings import load_settings
+    from adpipe.connectome.settings import load_train_settings
 
-    settings = load_settings(TrainSettings, "train", recipe, extra | given_flags(flags))
+    settings = load_train_settings(recipe, extra | given_flags(flags))
 
     from adpipe.derivatives import Derivatives
 

@@ -22,6 +22,7 @@ from adpipe.learn import loop
 from adpipe.learn.calibration import log_loss, row_losses
 from adpipe.learn.linear import combine
 from adpipe.learn.splits import Fold, hold_out
+from adpipe.learn.store import fingerprint
 
 VALIDATION_SHARE = 0.2
 TRUST_LEVELS = (0.25, 0.5, 0.75, 1.0)
@@ -41,8 +42,12 @@ def fit_classifier(
     edges = encoder.fit(scans, study_sites)
     variables = VariableEncoder.fit(scans.table, sample.features)
     clinical = variables.encode(scans.table)
-    torch.manual_seed(settings.seed)
+    # Folds that started from the same weights would look alike whatever they learned.
+    torch.manual_seed(int(fingerprint(settings.seed, scans.ids)[:15], 16))
     module = CorrectedLinear(Shape(n_regions, len(sample.classes), variables.widths), settings)
+    # A network may want to know the edges' original centre and scale, or to load pretrained weights.
+    if start := getattr(module.network, "start", None):
+        start(square(encoder.arrays["mean"], n_regions), float(encoder.arrays["spread"]))
     offsets = np.zeros((len(scans), len(sample.classes)))
     if settings.linear_path:
         offsets = _fit_linear_path(module, sample, settings, edges, variables)

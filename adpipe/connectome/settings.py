@@ -1,14 +1,16 @@
 """The settings of ``train``. The defaults are the default recipe."""
 
 import re
-from typing import Annotated, Literal
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
 
 from adpipe.connectome.models import MODELS
 from adpipe.connectome.tasks import parse_task
-from adpipe.settings import Settings, did_you_mean
+from adpipe.settings import Settings, _read_recipe, did_you_mean, load_settings
 
 Count = Annotated[int, Meta(ge=1)]
 Share = Annotated[float, Meta(ge=0, lt=1)]
@@ -49,6 +51,9 @@ class TrainSettings(Settings, frozen=True, kw_only=True):
 
     # The model
     model: str = "transformer_cnn"
+    # Settings that the user gave, though at the general default, which a model's own defaults must leave alone.
+    pinned: tuple[str, ...] = ()
+    pretrained: bool = True
     linear_path: bool = True
     readout: Literal["regions", "mean"] = "regions"
     width: Count = 32
@@ -88,8 +93,6 @@ class TrainSettings(Settings, frozen=True, kw_only=True):
         if self.model not in MODELS:
             hint = did_you_mean(self.model, list(MODELS)) or f" Choose from: {', '.join(MODELS)}."
             raise ValueError(f"there is no model '{self.model}'.{hint}")
-        if MODELS[self.model].network is None and not self.linear_path:
-            raise ValueError(f"{self.model} has no network, so it needs linear_path=true.")
         if self.features and not self.clinical:
             raise ValueError("--features names clinical variables and --no-clinical forbids them. Give one.")
         if self.width % self.heads or self.clinical_width % self.heads:
@@ -101,11 +104,12 @@ class TrainSettings(Settings, frozen=True, kw_only=True):
 
     def for_model(self) -> "TrainSettings":
         """With the model's own defaults in place of the general ones."""
-        general = TrainSettings()
-        defaults = MODELS[self.model].defaults
-        return self.replace(
-            **{name: defaults[name] for name in defaults if getattr(self, name) == getattr(general, name)}
-        )
+        model, general = MODELS[self.model], TrainSettings()
+        open_to_change = (name for name in model.defaults if name not in self.pinned)
+        defaults = {
+            name: model.defaults[name] for name in open_to_change if getattr(self, name) == getattr(general, name)
+        }
+        return self.replace(**{**defaults, **model.fixed})
 
     def replace(self, **changes: object) -> "TrainSettings":
         return msgspec.structs.replace(self, **changes)
@@ -115,3 +119,13 @@ class TrainSettings(Settings, frozen=True, kw_only=True):
         """The folder under ``runs/`` when the user names none."""
         name = "-".join(filter(None, (self.target, self.task))) or "six-stage"
         return re.sub(r"[^\w+-]", "_", name)
+
+
+def load_train_settings(recipe: str | Path | None = None, overrides: Mapping[str, Any] | None = None) -> TrainSettings:
+    """Defaults, then the model's own, then ``recipe`` (a name or a file), then ``overrides``."""
+    overrides = {name: value for name, value in (overrides or {}).items() if value is not None}
+    settings, general = load_settings(TrainSettings, "train", recipe, overrides), TrainSettings()
+    given = _read_recipe("train", recipe).keys() | overrides.keys()
+    contested = given & {name for model in MODELS.values() for name in model.defaults}
+    pinned = {name for name in contested if getattr(settings, name) == getattr(general, name)}
+    return settings.replace(pinned=tuple(sorted(pinned.union(settings.pinned))))

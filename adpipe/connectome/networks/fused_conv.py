@@ -12,10 +12,10 @@ import torch
 from torch import Tensor
 
 from adpipe.arrays import FloatArray
-from adpipe.compiled import compiled
+from adpipe.compiled import kernel
 
 
-@compiled
+@kernel
 def _add_correlation(out: FloatArray, plane: FloatArray, k: FloatArray, stride: int) -> None:
     inner, top, middle, bottom = out[stride + 1 : -stride - 1], plane, plane[stride:], plane[2 * stride :]
     k0, k1, k2, k3, k4, k5, k6, k7, k8 = k
@@ -27,8 +27,8 @@ def _add_correlation(out: FloatArray, plane: FloatArray, k: FloatArray, stride: 
         )
 
 
-@compiled
-def _add_kernel_gradient(kernel: FloatArray, plane: FloatArray, gradient: FloatArray, stride: int) -> None:
+@kernel
+def _add_kernel_gradient(d_k: FloatArray, plane: FloatArray, gradient: FloatArray, stride: int) -> None:
     inner, top, middle, bottom = gradient[stride + 1 : -stride - 1], plane, plane[stride:], plane[2 * stride :]
     k0 = k1 = k2 = k3 = k4 = k5 = k6 = k7 = k8 = np.float32(0)
     for i in range(len(inner)):
@@ -36,10 +36,10 @@ def _add_kernel_gradient(kernel: FloatArray, plane: FloatArray, gradient: FloatA
         k0, k1, k2 = k0 + g * top[i], k1 + g * top[i + 1], k2 + g * top[i + 2]
         k3, k4, k5 = k3 + g * middle[i], k4 + g * middle[i + 1], k5 + g * middle[i + 2]
         k6, k7, k8 = k6 + g * bottom[i], k7 + g * bottom[i + 1], k8 + g * bottom[i + 2]
-    kernel += np.array((k0, k1, k2, k3, k4, k5, k6, k7, k8))
+    d_k += np.array((k0, k1, k2, k3, k4, k5, k6, k7, k8))
 
 
-@compiled
+@kernel
 def _hidden(
     out: FloatArray, image: FloatArray, kernels: FloatArray, bias: float, inside: FloatArray, stride: int
 ) -> None:
@@ -50,7 +50,7 @@ def _hidden(
         out[i] = max(out[i], np.float32(0)) * inside[i]
 
 
-@compiled
+@kernel
 def _forward(
     images: FloatArray,
     expand: FloatArray,
@@ -67,7 +67,7 @@ def _forward(
             _add_correlation(out[number], hidden, reduce[channel], stride)
 
 
-@compiled
+@kernel
 def _backward(
     images: FloatArray, expand: FloatArray, bias: FloatArray, reduce: FloatArray, inside: FloatArray, stride: int,
     d_out: FloatArray, gradients: tuple[FloatArray, FloatArray, FloatArray, FloatArray],
