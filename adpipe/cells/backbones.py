@@ -1,0 +1,83 @@
+"""The pretrained networks by name, and where their weights come from. Only safetensors files are ever read."""
+
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+import huggingface_hub
+import timm
+
+from adpipe.errors import AdpipeError
+from adpipe.files import atomic_path
+from adpipe.progress import log
+from adpipe.settings import did_you_mean
+from adpipe.weights import WEIGHTS_VARIABLE, weights_folder
+
+TIMM_NAMES = {
+    "deit-small": "deit_small_patch16_224.fb_in1k",
+    "efficientnet-b0": "efficientnet_b0.ra_in1k",
+    "efficientnet-b7": "tf_efficientnet_b7.ra_in1k",
+    "resnet50": "resnet50.a1_in1k",
+    "vgg16": "vgg16.tv_in1k",
+    "densenet121": "densenet121.ra_in1k",
+    "mobilenet-v1": "mobilenetv1_100.ra4_e3600_r224_in1k",
+    "mobilenet-v2": "mobilenetv2_100.ra_in1k",
+    "inception-v3": "inception_v3.tv_in1k",
+}
+DEFAULT_BACKBONES = ("deit-small", "efficientnet-b0")
+_HUB_FILE = "model.safetensors"
+
+
+class MissingWeightsError(AdpipeError):
+    pass
+
+
+def timm_name(name: str) -> str:
+    """``architecture.tag`` for one of ``TIMM_NAMES``, or for any pretrained model that timm knows."""
+    wanted = TIMM_NAMES.get(name.lower(), name)
+    try:
+        config = timm.get_pretrained_cfg(wanted) if timm.is_model(wanted) else None
+    except RuntimeError:
+        config = None
+    if config is None or not config.hf_hub_id:
+        raise AdpipeError(
+            f"There is no backbone '{name}'.{did_you_mean(name, list(TIMM_NAMES))} "
+            f"Name a pretrained timm model, or one of: {', '.join(TIMM_NAMES)}."
+        )
+    return f"{config.architecture}.{config.tag}" if config.tag else str(config.architecture)
+
+
+def native_px(name: str) -> int:
+    return int(timm.get_pretrained_cfg(timm_name(name)).input_size[-1])
+
+
+def find_weights(name: str, folder: str | Path | None = None) -> Path:
+    """The file in the weights folder, else in the hub's cache, else from the hub."""
+    name = timm_name(name)
+    local = weights_folder(folder) / f"{name}.safetensors"
+    if local.is_file():
+        return local
+    repository = timm.get_pretrained_cfg(name).hf_hub_id
+    if isinstance(cached := huggingface_hub.try_to_load_from_cache(repository, _HUB_FILE), str):
+        return Path(cached)
+    log.info(f"Downloading the weights of {name}.")
+    try:
+        return Path(huggingface_hub.hf_hub_download(repository, _HUB_FILE))
+    except Exception as error:  # The hub's client passes on the errors of whichever HTTP library it uses.
+        raise MissingWeightsError(
+            f"The weights of {name} are not in {local.parent} and did not download ({type(error).__name__}). "
+            f"Save https://huggingface.co/{repository}/resolve/main/{_HUB_FILE} as {local}, name a folder that has "
+            f"it with --weights or ${WEIGHTS_VARIABLE}, or choose another backbone (--cnn, --transformer, --models)."
+        ) from None
+
+
+def fetch_backbone_weights(folder: str | Path | None = None, names: Iterable[str] = DEFAULT_BACKBONES) -> list[Path]:
+    """Fill the weights folder, so that machines without a network can train."""
+    paths = []
+    for name in names:
+        source, target = find_weights(name, folder), weights_folder(folder) / f"{timm_name(name)}.safetensors"
+        if source != target:
+            with atomic_path(target) as partial:
+                shutil.copyfile(source, partial)
+        paths.append(target)
+    return paths

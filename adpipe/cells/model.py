@@ -1,0 +1,52 @@
+"""A trained classifier, whole in one file: predicting needs neither the weights folder nor a network."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import msgspec
+
+from adpipe.cells.network import Backbone, Encoder, Head
+from adpipe.cells.novelty import Familiar
+from adpipe.cells.settings import HeadKind, Normalisation
+from adpipe.errors import AdpipeError
+from adpipe.learn import store
+from adpipe.learn.loop import load_state, state_arrays
+
+FORMAT_VERSION = 1
+
+
+class Description(msgspec.Struct, kw_only=True):
+    classes: list[str]
+    backbones: list[Backbone]
+    normalise: Normalisation
+    head: HeadKind
+    head_width: int
+    format_version: int = FORMAT_VERSION
+
+
+@dataclass(frozen=True)
+class CellModel:
+    description: Description
+    encoder: Encoder
+    head: Head
+    familiar: Familiar
+
+    def save(self, stem: Path) -> None:
+        arrays = store.prefixed("encoder", state_arrays(self.encoder)) | store.prefixed("head", state_arrays(self.head))
+        store.save(stem, arrays | store.prefixed("familiar", asdict(self.familiar)), self.description)
+
+    @classmethod
+    def load(cls, stem: Path) -> "CellModel":
+        arrays, description = store.load(stem, Description)
+        if description.format_version > FORMAT_VERSION:
+            raise AdpipeError(f"{stem.parent} was written by a newer adpipe. Upgrade adpipe to open it.")
+        encoder = Encoder(description.backbones, description.normalise)
+        head = Head(description.head, sum(encoder.widths), description.head_width, len(description.classes)).eval()
+        try:
+            # A timm release may prune more of what a shortened backbone never runs.
+            saved = store.under("encoder", arrays)
+            load_state(encoder, {name: saved[name] for name in encoder.state_dict()})
+            load_state(head, store.under("head", arrays))
+            return cls(description, encoder, head, Familiar(**store.under("familiar", arrays)))
+        except (KeyError, RuntimeError, TypeError):
+            raise AdpipeError(f"{stem}.safetensors does not match {stem}.json. Copy the run again.") from None

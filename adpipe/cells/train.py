@@ -1,0 +1,114 @@
+"""``adpipe cells train``: scores the hybrid on images it has not seen, then fits it to all of them."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from adpipe import files, tsv
+from adpipe.arrays import FloatArray
+from adpipe.cells import protocol
+from adpipe.cells.dataset import ImageSet, load_images, require_groups
+from adpipe.cells.gallery import closest_calls, examples_with_maps
+from adpipe.cells.learner import Learner
+from adpipe.cells.model import CellModel, Description
+from adpipe.cells.network import hybrid_backbones, pretrained_encoder
+from adpipe.cells.novelty import Familiar
+from adpipe.cells.settings import CellSettings
+from adpipe.learn import store
+from adpipe.learn.devices import visible_devices
+from adpipe.learn.metrics import Evaluation, evaluate
+from adpipe.learn.run_folder import FOLDS, METRICS, MODEL, PREDICTIONS, REPORT, RunFolder
+from adpipe.learn.splits import Fold, k_fold
+from adpipe.progress import log
+from adpipe.reports.cells import write_training_report
+
+COMMAND = "cells train"
+HOLDOUT_PREDICTIONS = "holdout_predictions.tsv"
+
+
+def train(
+    images: str | Path,
+    labels: str | Path | None = None,
+    output: str | Path = "runs/cells",
+    settings: CellSettings | None = None,
+    *,
+    weights: str | Path | None = None,
+    device: str = "auto",
+    overwrite: bool = False,
+) -> dict[str, Any]:
+    """Write a run folder and return its ``metrics.json``. Without a ``labels`` table, each folder is a class."""
+    settings = settings or CellSettings()
+    backbones, chosen_device = hybrid_backbones(settings), visible_devices(device)[0]
+    image_set = load_images(images, labels, settings)
+    require_groups(image_set, 3 if settings.holdout else 2, "scoring on unseen images")
+    run = RunFolder(output, COMMAND)
+    if run.holds(settings, image_set.fingerprint) and not overwrite:
+        log.info(f"{run.root} already holds this run.")
+    else:
+        encoder = pretrained_encoder(backbones, settings, weights).to(chosen_device)
+        if settings.epochs and chosen_device.type == "cpu":
+            log.warning("Fine-tuning on a CPU takes hours to days. The default recipe takes about a minute.")
+        with run.start(settings, image_set.fingerprint, overwrite) as work:
+            _write_run(Learner(encoder, image_set, settings, work / FOLDS), image_set, settings, work)
+            shutil.rmtree(work / FOLDS)
+    metrics = store.read_json(run.root / METRICS, dict)
+    for name, evaluation in metrics["models"].items():
+        accuracy = evaluation["scores"]["accuracy"]
+        log.info(f"{name}: {accuracy['value']:.1%} out of fold ({accuracy['low']:.1%} to {accuracy['high']:.1%}).")
+    log.info(f"Report: {run.root / REPORT}")
+    return metrics
+
+
+def _write_run(learner: Learner, images: ImageSet, settings: CellSettings, work: Path) -> None:
+    testers: dict[str, protocol.Tester] = {"hybrid": learner.test, "intensity": protocol.intensity_baseline(images)}
+    folds = k_fold(images.labels, images.groups, settings.folds, settings.seed)
+    results = {name: [test(fold, settings.seed) for fold in folds] for name, test in testers.items()}
+    predicted = {name: protocol.out_of_fold(folds, each) for name, each in results.items()}
+    tsv.write_frame(work / PREDICTIONS, protocol.predictions("hybrid", images, folds, results["hybrid"]))
+    holdout = {}
+    if settings.holdout:
+        holdout["hybrid"], table = protocol.run_holdouts("hybrid", learner.test, images, settings)
+        holdout["intensity"], _ = protocol.run_holdouts("intensity", testers["intensity"], images, settings)
+        tsv.write_frame(work / HOLDOUT_PREDICTIONS, table)
+    model = fit_model(learner, images, settings)
+    model.save(work / MODEL)
+    metrics = {
+        "classes": images.classes,
+        "n_folds": len(folds),
+        "models": {name: _evaluate(images, each) for name, each in predicted.items()},
+        "holdout": holdout,
+        "backbones": model.description.backbones,
+        "images": images.summary(),
+    }
+    write_training_report(
+        work,
+        metrics,
+        settings,
+        images.labels,
+        predicted["hybrid"],
+        histories=[result.history for result in results["hybrid"] if result.history],
+        closest=closest_calls(images, predicted["hybrid"]),
+        examples=examples_with_maps(images, predicted["hybrid"], model),
+    )
+    files.write_json(work / METRICS, metrics)
+
+
+def _evaluate(images: ImageSet, predicted: FloatArray) -> Evaluation:
+    return evaluate(images.labels, predicted, images.groups, images.classes)
+
+
+def fit_model(learner: Learner, images: ImageSet, settings: CellSettings) -> CellModel:
+    """The final model, from every image."""
+    everything = np.arange(len(images.paths))
+    fitted = learner.fit(Fold("final", everything, everything[:0]), settings.seed)
+    description = Description(
+        classes=images.classes,
+        backbones=fitted.encoder.backbones,
+        normalise=settings.normalise,
+        head=settings.head,
+        head_width=settings.head_width,
+    )
+    familiar = Familiar.fit(learner.embeddings(fitted, everything), images.groups, fitted.encoder.widths)
+    return CellModel(description, fitted.encoder, fitted.head, familiar)

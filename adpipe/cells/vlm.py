@@ -1,0 +1,198 @@
+"""``adpipe cells vlm``: scores vision-language models that are only prompted, on the hybrid's folds."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any, cast
+from urllib.parse import urlsplit
+
+import numpy as np
+import pandas as pd
+
+from adpipe import files, tsv
+from adpipe.arrays import IntArray
+from adpipe.cells import prompts
+from adpipe.cells.dataset import ImageSet, load_images, require_groups
+from adpipe.cells.images import reread
+from adpipe.cells.settings import Strategy, VlmSettings, split_list
+from adpipe.cells.threads import in_threads
+from adpipe.cells.vlm_client import Client, Messages, Reply
+from adpipe.errors import AdpipeError
+from adpipe.learn import store
+from adpipe.learn.metrics import evaluate
+from adpipe.learn.run_folder import METRICS, PREDICTIONS, REPORT, RunFolder
+from adpipe.learn.splits import k_fold
+from adpipe.progress import log, progress_bar
+from adpipe.reports.cells import write_vlm_report
+
+REPLIES = "replies"
+OUTCOMES = ("answered", "refused", "unreadable", "failed")
+NO_ANSWER = "(no answer)"
+_FAILURES_IN_A_ROW = 8
+
+
+@dataclass(frozen=True)
+class Question:
+    row: int
+    fold: str
+    # Rows of that fold's training images, for the few-shot prompt.
+    examples: IntArray
+
+
+def ask_models(
+    images: str | Path,
+    labels: str | Path | None = None,
+    output: str | Path = "runs/cells-vlm",
+    settings: VlmSettings | None = None,
+    *,
+    before_sending: Callable[[], object] = lambda: None,
+    overwrite: bool = False,
+) -> dict[str, Any]:
+    """Write the scores and return their ``metrics.json``. Images are sent to the model's server.
+
+    ``before_sending`` is called once a model, after that is announced, and may raise to stop it.
+    """
+    settings = settings or VlmSettings()
+    strategies = cast(list[Strategy], split_list(settings.strategies))
+    image_set = load_images(images, labels, settings)
+    if "few-shot" in strategies:
+        require_groups(image_set, 2, "few-shot prompting")
+    classes = _described_classes(image_set.classes, settings)
+    questions = plan_questions(image_set, settings)
+    run = RunFolder(output, "cells vlm")
+    with run.start(settings, image_set.fingerprint, overwrite or run.holds(settings, image_set.fingerprint)) as work:
+        tables, results = [], []
+        for model in split_list(settings.model):
+            client = Client(model, settings, run.root / REPLIES)
+            connect = _announcer(client, len(questions), len(strategies), before_sending)
+            for strategy in strategies:
+                messages = _messages(image_set, questions, strategy, classes, settings.image_px)
+                replies = progress_bar(strategy, _replies(client, messages, connect, settings), len(questions))
+                tables.append(_answers(model, strategy, image_set, questions, list(replies), classes))
+                results.append(_scores(model, strategy, tables[-1], image_set.classes))
+        metrics = {"classes": image_set.classes, "results": results, "images": image_set.summary()}
+        tsv.write_frame(work / PREDICTIONS, pd.concat(tables))
+        write_vlm_report(work, metrics, settings)
+        files.write_json(work / METRICS, metrics)
+    log.info(f"Report: {run.root / REPORT}")
+    return store.read_json(run.root / METRICS, dict)
+
+
+def _described_classes(classes: list[str], settings: VlmSettings) -> dict[str, str]:
+    for name in sorted(settings.descriptions.keys() - set(classes)):
+        raise AdpipeError(f"There is a description of '{name}', but the classes are: {', '.join(classes)}.")
+    return {name: settings.descriptions.get(name, prompts.KNOWN_CLASSES.get(name.lower(), "")) for name in classes}
+
+
+def plan_questions(images: ImageSet, settings: VlmSettings) -> list[Question]:
+    """In shuffled order, with the classes spread evenly through it, so that a ``limit`` keeps their proportions."""
+    random = np.random.default_rng(settings.seed)
+    questions = {}
+    for fold in k_fold(images.labels, images.groups, settings.folds, settings.seed):
+        by_class = [random.permutation(fold.train[images.labels[fold.train] == n]) for n in range(len(images.classes))]
+        examples = random.permutation(np.concatenate([rows[: settings.examples_per_class] for rows in by_class]))
+        questions |= {row: Question(row, fold.name, examples) for row in fold.test.tolist()}
+    place = np.empty(len(images.labels))
+    for label, count in enumerate(np.bincount(images.labels)):
+        place[images.labels == label] = (random.permutation(count) + random.random(count)) / count
+    return [questions[row] for row in np.argsort(place)[: settings.limit]]
+
+
+def _messages(
+    images: ImageSet, questions: list[Question], strategy: Strategy, classes: dict[str, str], image_px: int
+) -> Iterator[Messages]:
+    def url(row: int) -> str:
+        return prompts.image_url(reread(images.paths[row]), image_px)
+
+    example_url = cache(url)
+
+    def build(question: Question) -> Messages:
+        rows = question.examples.tolist() if strategy == "few-shot" else []
+        examples = [(example_url(row), images.classes[images.labels[row]]) for row in rows]
+        return prompts.build_messages(strategy, classes, url(question.row), examples)
+
+    return in_threads(build, questions)
+
+
+def _announcer(
+    client: Client, n_images: int, n_strategies: int, before_sending: Callable[[], object]
+) -> Callable[[], None]:
+    @cache
+    def connect() -> None:
+        client.connect()
+        is_local = urlsplit(client.url).hostname in ("localhost", "127.0.0.1", "::1")
+        where = "leave this machine if that server passes them on" if is_local else "leave this machine"
+        log.warning(
+            f"About to ask {client.model} at {client.host} about {n_images} images, in up to "
+            f"{n_images * n_strategies} requests. The images {where}; their file names are not sent."
+        )
+        before_sending()
+
+    return connect
+
+
+def _replies(
+    client: Client, prompts: Iterator[Messages], connect: Callable[[], None], settings: VlmSettings
+) -> Iterator[Reply]:
+    def looked_up() -> Iterator[tuple[Messages, Reply | None]]:
+        for messages in prompts:
+            if (known := client.cached(messages)) is None:
+                connect()
+            yield messages, known
+
+    failures, any_reply, cause = 0, False, None
+    for reply in in_threads(lambda job: job[1] or client.ask(job[0]), looked_up(), settings.concurrency):
+        failures, cause = failures + 1 if reply.failure else 0, reply.failure
+        any_reply |= not reply.failure
+        if failures == _FAILURES_IN_A_ROW:
+            break
+        yield reply
+    if failures == _FAILURES_IN_A_ROW or not any_reply:
+        raise AdpipeError(
+            f"{client.model} at {client.host} failed {failures} times in a row ({cause}). "
+            "The replies so far are kept; run the same command to go on."
+        )
+
+
+def _outcome(reply: Reply, classes: dict[str, str]) -> tuple[str | None, str]:
+    if reply.failure:
+        return None, "failed"
+    if not reply.refused and (answer := prompts.read_answer(reply.text, classes)):
+        return answer, "answered"
+    return None, "refused" if reply.refused or prompts.is_refusal(reply.text) else "unreadable"
+
+
+def _answers(
+    model: str,
+    strategy: Strategy,
+    images: ImageSet,
+    questions: list[Question],
+    replies: list[Reply],
+    classes: dict[str, str],
+) -> pd.DataFrame:
+    leading = images.identifiers(np.array([question.row for question in questions]), [each.fold for each in questions])
+    table = pd.DataFrame({"model": model, "strategy": strategy, **leading})
+    table[["predicted", "outcome"]] = pd.DataFrame([_outcome(reply, classes) for reply in replies])
+    table["reply"] = [" ".join((reply.failure or reply.text).split()) for reply in replies]
+    return table.sort_values("path")
+
+
+def _scores(model: str, strategy: Strategy, answers: pd.DataFrame, classes: list[str]) -> dict[str, Any]:
+    """An image without an answer counts as a mistake."""
+    choices = [*classes, NO_ANSWER]
+    labels, chosen = (np.array([*map(choices.index, answers[c].fillna(NO_ANSWER))]) for c in ("label", "predicted"))
+    evaluation = evaluate(labels, np.eye(len(choices))[chosen], answers["group"].to_numpy(), choices)
+    counted = Counter(answers["outcome"])
+    counts = {outcome: counted[outcome] for outcome in OUTCOMES}
+    told = ", ".join(f"{count} {outcome}" for outcome, count in counts.items())
+    log.info(f"{model}, {strategy}: accuracy {evaluation.scores['accuracy'].text()}; {told}.")
+    return {
+        "model": model,
+        "strategy": strategy,
+        # Without probabilities an AUC says nothing.
+        "scores": {name: estimate for name, estimate in evaluation.scores.items() if name != "auc"},
+        "confusion": evaluation.confusion[:-1],
+        **counts,
+    }
