@@ -66,7 +66,7 @@ def add_sources(sources: Sources, folder: Derivatives, replace: bool = False) ->
         if from_adni:
             draft.add_adni(*from_adni)
         for own, values in joined:
-            draft.add_own(own.table.name, values, own.variables)
+            draft.add_own(values, own.variables)
         clinical = draft.finish(scans["site"])
         write_clinical(folder, clinical)
     print_summary(clinical, folder.clinical_file)

@@ -9,6 +9,8 @@ from adpipe.progress import log
 from adpipe.tables.adni_ids import image_id
 
 COLLECTION = "image collection"
+# In the source of a label that a user's table holds under another name than "stage".
+GUESSED_COLUMN = ", column "
 GROUP_COLUMNS = ("Group", "Research Group", "DX Group")
 IMAGE_COLUMNS = ("Image Data ID", "Image ID", "IMAGEUID")
 STAGE: Codes = {stage.lower(): stage for stage in STAGES} | {"normal": "CN", "patient": None}
@@ -72,6 +74,14 @@ def join_collection(scans: pd.DataFrame, images: pd.DataFrame) -> pd.DataFrame:
         },
         index=scans.index,
     )
+
+
+def source_rank(source: object) -> int:
+    """A label is replaced only from a source at least as good.
+
+    A user's ``stage`` is best. Their ``diagnosis`` may be coarser, so it does not displace the collection's six groups.
+    """
+    return 2 if GUESSED_COLUMN in str(source) else {"ADNIMERGE": 1, COLLECTION: 3}.get(str(source), 4)
 
 
 def contradicts(stage: pd.Series, visit_diagnosis: pd.Series) -> "pd.Series[bool]":

@@ -6,15 +6,11 @@ import msgspec
 import numpy as np
 import pandas as pd
 
-from adpipe.clinical.labels import COLLECTION, contradicts
+from adpipe.clinical.labels import contradicts, source_rank
 from adpipe.clinical.stored import Clinical, Variable
 from adpipe.clinical.variables import VARIABLES
 from adpipe.progress import log
 from adpipe.tables import column_key
-
-# A label is replaced only from a source at least as good. A user's own table, under any name, is best.
-_LABEL_RANKS = {"ADNIMERGE": 1, COLLECTION: 2}
-_OWN_RANK = 3
 
 
 class Draft:
@@ -35,12 +31,12 @@ class Draft:
         for name in gap_fillers.columns:
             self._set_adni(name, gap_fillers[name].dropna(), only_gaps=True)
 
-    def add_own(self, source: str, values: pd.DataFrame, variables: dict[str, Variable]) -> None:
+    def add_own(self, values: pd.DataFrame, variables: dict[str, Variable]) -> None:
         """``values`` has rows only for the scans in the table. A cell that the user has emptied is emptied here."""
         if "stage" in values:
-            was_from_here = self._column("stage_source")[values.index] == source
+            was_from_here = self._column("stage_source")[values.index] == values["stage_source"]
             stage = values["stage"][values["stage"].notna() | was_from_here]
-            self._set_stage(stage, pd.Series(source, index=stage.index))
+            self._set_stage(stage, values["stage_source"][stage.index])
         for name, variable in variables.items():
             target = self._own_name(name)
             earlier = self._variables.get(target)
@@ -85,12 +81,8 @@ class Draft:
         self._columns[name].loc[new.index] = new.astype(object)
 
     def _set_stage(self, stage: pd.Series, source: pd.Series) -> None:
-        def rank(sources: pd.Series) -> pd.Series:
-            return sources.map(lambda name: _LABEL_RANKS.get(name, _OWN_RANK))
-
-        wins = self._column("stage")[stage.index].isna() | (
-            rank(source) >= rank(self._column("stage_source")[stage.index])
-        )
+        at_least_as_good = source.map(source_rank) >= self._column("stage_source")[stage.index].map(source_rank)
+        wins = self._column("stage")[stage.index].isna() | at_least_as_good
         self._set("stage", stage[wins])
         self._set("stage_source", source[wins])
 

@@ -23,7 +23,7 @@ SESSION_COLUMNS = ("session_id", "session", "ses", "visit")
 DATE_COLUMNS = ("scan_date", "acquisition_date", "acq_date", "study_date", "visit_date", "visdate", "examdate", "date")
 ID_COLUMNS = (*PERSON_COLUMNS, *SCAN_COLUMNS, *IMAGE_COLUMNS)
 
-_BIDS_SCAN = re.compile(r"(sub-[^\W_]+)_(?:ses|task|run)-")
+_SCAN_NAME = re.compile(r"(?i)(.+?)[_ -](?:(?:ses|task|run)-|(?:ses|session|visit|run|scan)[_ -]?\d)")
 
 
 class ScanName(NamedTuple):
@@ -67,9 +67,9 @@ class OwnTable:
     def _index(self, people: dict[int, str], scans: dict[int, str]) -> None:
         first_spelling: dict[str, str] = {}
         for line, cell in people.items():
-            text = _person_in(cell) or cell
-            if name_key(text) != name_key(cell):
-                scans.setdefault(line, cell)  # An id such as 002_S_0295_m06 names a scan.
+            text = person_in(cell)
+            if not name_key(cell).endswith(name_key(text)):
+                scans.setdefault(line, cell)  # The id goes on to name a scan.
             keys = name_key(text), name_key(participant_id(text))
             if not keys[1]:
                 continue  # A note under the table, perhaps; no file or scan can have this id.
@@ -94,7 +94,8 @@ class OwnTable:
 
     def line_for(self, scan: ScanName, is_only_scan: bool) -> int | None:
         """The row that names the scan, or else its person's row. Rows that fit equally and differ are an error."""
-        person = self.people.get(str(roster_id(scan.person)) if self.has_rids else name_key(scan.person))
+        rid = roster_id(scan.person) if self.has_rids else None
+        person = self.people.get(str(rid) if rid else name_key(scan.person))
         persons_lines = self._lines_of_person.get(person or "", [])
         lines = self._lines_naming(scan, person) or [line for line in persons_lines if line not in self._scan_lines]
         lines = self._of_session(lines, scan)
@@ -143,10 +144,10 @@ class OwnTable:
         return [line for line in lines if line not in gaps]
 
 
-def _person_in(text: str) -> str | None:
-    """The person in an ADNI id or a BIDS scan name."""
-    bids = _BIDS_SCAN.match(text)
-    return adni_person(text) or (bids[1] if bids else None)
+def person_in(text: str) -> str:
+    """The person's part of an id such as ``002_S_0295_m06``, ``sub-01_ses-a`` or ``P01_visit2``."""
+    scan = _SCAN_NAME.match(text)
+    return adni_person(text) or (scan[1] if scan else text)
 
 
 def _digits(text: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from adpipe.clinical.labels import IMAGE_COLUMNS
+from adpipe.clinical.labels import GUESSED_COLUMN, IMAGE_COLUMNS
 from adpipe.clinical.own_table import OwnTable
 from adpipe.clinical.stored import LEADING_COLUMNS, STAGES, Variable
 from adpipe.derivatives import adni_person
@@ -36,7 +36,7 @@ _GIVES_AWAY = re.compile(
 
 
 def own_values(own: OwnTable, without: Iterable[str] = ()) -> tuple[pd.DataFrame, dict[str, Variable]]:
-    """A row per line of the file, with ``stage`` if the table has one, and what each other column is."""
+    """A row per line of the file, with ``stage`` and ``stage_source`` if it has labels, and what the rest are."""
     table = own.table
     skipped = {*map(column_key, (*LEADING_COLUMNS, *IMAGE_COLUMNS, *without))}
     names = {name: name for name in table.columns if column_key(name) not in skipped}
@@ -57,11 +57,17 @@ def own_values(own: OwnTable, without: Iterable[str] = ()) -> tuple[pd.DataFrame
         )
         for name, values in columns.items()
     }
-    stage = None if "stage" in without else _stage(table)
-    return pd.DataFrame(columns if stage is None else {**columns, "stage": stage}, index=table.index), variables
+    numeric = {names[name]: values for name, values in columns.items() if values.dtype == float}
+    if coded := [column for column, values in numeric.items() if values.count() < table[column].count()]:
+        log.info(f"{own.name}: codes such as -9999 or 'unknown' count as missing in {', '.join(coded)}.")
+    if "stage" not in without and (found := _stage(table)):
+        column, columns["stage"] = found
+        source = own.name if column_key(column) == "stage" else f"{own.name}{GUESSED_COLUMN}{column}"
+        columns["stage_source"] = pd.Series(source, index=table.index)
+    return pd.DataFrame(columns, index=table.index), variables
 
 
-def _stage(table: pd.DataFrame) -> pd.Series | None:
+def _stage(table: pd.DataFrame) -> tuple[str, pd.Series] | None:
     """A column named ``stage``, whatever it holds, or a column of groups or diagnoses that holds ADNI's stages."""
     for name in ("stage", *_MAYBE_STAGE):
         if column := find_column(table, name):
@@ -70,9 +76,9 @@ def _stage(table: pd.DataFrame) -> pd.Series | None:
             stages = lowered.map(_STAGE_WORDS).astype(object)
             if 2 * stages.count() > labels.count():
                 # Among ADNI's groups, Patient means that none was given.
-                return stages.where(stages.notna() | (lowered == "patient"), labels)
+                return column, stages.where(stages.notna() | (lowered == "patient"), labels)
             if name == "stage":
-                return labels
+                return column, labels
     return None
 
 
@@ -97,8 +103,6 @@ def _typed(table: pd.DataFrame, name: str, column: str, uses_adni_codes: bool) -
     is_count = name in _ALWAYS_NUMBERS or column_key(name) in ("moca", "mmse")
     if (is_count or (uses_adni_codes and (values == -4).any())) and values[values < 0].isin([-1, -4]).all():
         coded |= values < 0
-    if coded.any():
-        log.info(f"{describe_cell(table, column, table.loc[coded, column].iloc[0])}; such codes count as missing.")
     return values.mask(coded)
 
 

@@ -14,7 +14,7 @@ from typing import Any
 import pandas as pd
 
 from adpipe.clinical.names import name_key
-from adpipe.clinical.own_table import ScanName
+from adpipe.clinical.own_table import ScanName, person_in
 from adpipe.clinical.sources import OwnSource
 from adpipe.derivatives import Record, adni_person, bids_label, make_scan_id, participant_id, site_of
 from adpipe.errors import AdpipeError
@@ -105,7 +105,7 @@ def _person(name: str, path: Path, tables: Sequence[OwnSource]) -> str | None:
 
 
 def _named_after(path: Path) -> str | None:
-    return participant_id(path.stem) if bids_label(path.stem) else None
+    return participant_id(person_in(path.stem)) if bids_label(path.stem) else None
 
 
 def _date_in(name: str) -> datetime.date | None:

@@ -60,6 +60,8 @@ def import_connectomes(
         everything = folder.rebuild_scans_table()
     imported = Imported(folder, [scan.record for scan in planned])
     _print_summary(imported, everything)
+    if not tables and not folder.clinical_file.exists():
+        log.info(f"To train on them, add labels: adpipe clinical TABLE -d {folder.root}")
     if tables and add_sources(sources, folder) is None:
         raise AdpipeError(
             f"The scans are imported, but the label table matches none of them; their ids read like "

@@ -23,7 +23,7 @@ def test_own_columns_are_stored_but_are_never_default_features(study):
     assert "\t=1+1" not in study.folder.clinical_file.read_text()
     assert study.clinical.default_features == []
     assert {"Group", "CDR"} <= set(study.clinical.giveaways)
-    assert study.clinical.label_sources == {"a.csv": 3}
+    assert study.clinical.label_sources == {"a.csv, column Group": 3}
 
 
 def test_labels_that_differ_only_in_case_are_one_class_but_genotypes_are_not(study):
@@ -80,6 +80,14 @@ def test_own_and_adni_tables_keep_each_others_values_apart(study, own_first):
         table = study.build(path)
     assert table.loc[scan, ["stage", "stage_source", "moca", "user_MoCA"]].tolist() == ["SMC", "own.csv", 27, 11]
     assert study.clinical.default_features == ["moca"]
+
+
+@pytest.mark.parametrize(("column", "expected"), [("stage", "MCI"), ("diagnosis", "EMCI")])
+def test_only_a_column_named_stage_overrules_the_collection(study, column, expected):
+    scan = study.scan("002_S_0295", "2012-06-01", "I1")
+    study.write("own.csv", f"subject,{column}", "002_S_0295,MCI")
+    study.write("collection.csv", "Image Data ID,Subject,Group", "I1,002_S_0295,EMCI")
+    assert study.build()["stage"][scan] == expected
 
 
 def test_a_corrected_table_replaces_its_own_values_and_says_so(study, caplog):

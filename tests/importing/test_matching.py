@@ -42,6 +42,9 @@ def write(importer, *names):
         (["participant_id,scan_id,stage", "a,s7,CN", "a,s8,AD"], {"s7.npy": "CN", "s8.npy": "AD"}, 1),
         (["participant_id,scan_id,stage", "1,1,CN", "1,2,AD"], {"sub-1_1.npy": "CN", "sub-1_2.npy": "AD"}, 1),
         (["id,scan_id,stage", "a,1,CN", "a,2,AD"], {"batch-2/a/1/ts.npy": "CN", "batch-2/a/3/ts.npy": "none"}, 1),
+        (["RID,stage", "295,CN"], {"RID_0295.npy": "CN"}, 1),
+        (["id,stage", "P1_visit1,CN", "P1_visit2,AD"], {"P1_visit1.npy": "CN", "P1_visit2.npy": "AD"}, 1),
+        (["id,stage", "sub-ADNI002S0295,CN"], {"002_S_0295_a.npy": "CN", "002_S_0295_b.npy": "CN"}, 1),
         (["id,visit,stage", "a,bl,CN", "a,m24,AD"], {"bl/a.npy": "CN", "m24/a.npy": "AD"}, 1),
         (["participant_id,scan_id,stage", "a,1,CN", "b,2,AD"], {"a.npy": "CN", "b.npy": "AD"}, 2),
         (
