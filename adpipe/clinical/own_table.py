@@ -23,7 +23,7 @@ SESSION_COLUMNS = ("session_id", "session", "ses", "visit")
 DATE_COLUMNS = ("scan_date", "acquisition_date", "acq_date", "study_date", "visit_date", "visdate", "examdate", "date")
 ID_COLUMNS = (*PERSON_COLUMNS, *SCAN_COLUMNS, *IMAGE_COLUMNS)
 
-_SCAN_NAME = re.compile(r"(?i)(.+?)[_ -](?:(?:ses|task|run)-|(?:ses|session|visit|run|scan)[_ -]?\d)")
+_SCAN_NAME = re.compile(r"(?i)(sub-.+?|.*?\d.*?)[_ -](?:(?:ses|task|run)-|(?:ses|session|visit|run|scan)[_ -]?\d)")
 
 
 class ScanName(NamedTuple):
@@ -56,7 +56,8 @@ class OwnTable:
         self._person_of: dict[int, str] = {}
         self._lines_of_person: dict[str, list[int]] = defaultdict(list)
         self._lines_of_scan: dict[str, list[int]] = defaultdict(list)
-        self._index(self._cells(*PERSON_COLUMNS), self._cells(*SCAN_COLUMNS))
+        self._scan_names = self._cells(*SCAN_COLUMNS)
+        self._index(self._cells(*PERSON_COLUMNS))
         self._scan_lines = {line for lines in self._lines_of_scan.values() for line in lines}
 
     def _cells(self, *names: str) -> dict[int, str]:
@@ -64,12 +65,12 @@ class OwnTable:
         cells = self.table[column].dropna() if column else pd.Series()
         return dict(zip(cells.index, map(whole, cells), strict=True))
 
-    def _index(self, people: dict[int, str], scans: dict[int, str]) -> None:
+    def _index(self, people: dict[int, str]) -> None:
         first_spelling: dict[str, str] = {}
         for line, cell in people.items():
             text = person_in(cell)
             if not name_key(cell).endswith(name_key(text)):
-                scans.setdefault(line, cell)  # The id goes on to name a scan.
+                self._scan_names.setdefault(line, cell)  # The id goes on to name a scan.
             keys = name_key(text), name_key(participant_id(text))
             if not keys[1]:
                 continue  # A note under the table, perhaps; no file or scan can have this id.
@@ -82,7 +83,7 @@ class OwnTable:
             self.people.update(dict.fromkeys(keys, participant_id(other)))
             self._person_of[line] = participant_id(other)
             self._lines_of_person[participant_id(other)].append(line)
-        for line, name in [*scans.items(), *self.images.items()]:
+        for line, name in [*self._scan_names.items(), *self.images.items()]:
             if name:
                 self._lines_of_scan[name_key(name)].append(line)
 
@@ -98,11 +99,10 @@ class OwnTable:
         person = self.people.get(str(rid) if rid else name_key(scan.person))
         persons_lines = self._lines_of_person.get(person or "", [])
         lines = self._lines_naming(scan, person) or [line for line in persons_lines if line not in self._scan_lines]
-        lines = self._of_session(lines, scan)
         # With one row and one scan there is nothing to tell apart, however the table numbers its scans.
-        if not lines and is_only_scan and len(persons_lines) == 1 and not (scan.image and self.images):
+        if not lines and is_only_scan and len(persons_lines) == 1 and not self._is_elsewhere(persons_lines[0], scan):
             lines = persons_lines
-        lines = self._nearest_in_time(lines, scan.date)
+        lines = self._nearest_in_time(self._of_session(lines, scan), scan.date)
         if len(lines) > 1 and len(self.table.loc[lines].drop_duplicates()) > 1:
             raise AdpipeError(
                 f"{self.name}: lines {lines[0]} and {lines[1]} differ, and either could be about {scan.source}. "
@@ -120,6 +120,12 @@ class OwnTable:
             if lines := [line for line in dict.fromkeys(lines) if self._person_of.get(line) in allowed]:
                 return lines
         return []
+
+    def _is_elsewhere(self, line: int, scan: ScanName) -> bool:
+        """The row names an image or a visit, so not matching this scan means that it is about another."""
+        name = self._scan_names.get(line, "")
+        names_an_image = line in self.images or re.fullmatch(r"I\d+", name)
+        return bool((scan.image and names_an_image) or _SCAN_NAME.match(name))
 
     def _of_session(self, lines: list[int], scan: ScanName) -> list[int]:
         if not self.sessions:

@@ -96,7 +96,7 @@ def _add_table(tables: SliceTables, path: Path) -> None:
             cells[role] = dates(table, column).dt.strftime("%Y-%m-%d")
         else:
             cells[role] = None if not column else numbers(table, column) if role in ("series", "tr") else table[column]
-    for person, date, image, series, tr, order, times in cells.astype(object).fillna("").to_numpy().tolist():
+    for person, date, image, series, tr, order, times in cells.astype(object).to_numpy(na_value="").tolist():
         if (rid := adni_ids.roster_id(person)) is None:
             continue
         tr_s = None if not tr or tr < 0 else tr / 1000 if tr > 30 else tr

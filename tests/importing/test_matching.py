@@ -45,6 +45,8 @@ def write(importer, *names):
         (["RID,stage", "295,CN"], {"RID_0295.npy": "CN"}, 1),
         (["id,stage", "P1_visit1,CN", "P1_visit2,AD"], {"P1_visit1.npy": "CN", "P1_visit2.npy": "AD"}, 1),
         (["id,stage", "sub-ADNI002S0295,CN"], {"002_S_0295_a.npy": "CN", "002_S_0295_b.npy": "CN"}, 1),
+        (["id,stage", "P1_visit1,CN", "P2_visit1,AD"], {"P1_visit2.npy": "none", "P2_visit1.npy": "AD"}, 2),
+        (["id,stage", "rest_scan_1,CN", "rest_scan_2,AD"], {"rest_scan_1.npy": "CN", "rest_scan_2.npy": "AD"}, 2),
         (["id,visit,stage", "a,bl,CN", "a,m24,AD"], {"bl/a.npy": "CN", "m24/a.npy": "AD"}, 1),
         (["participant_id,scan_id,stage", "a,1,CN", "b,2,AD"], {"a.npy": "CN", "b.npy": "AD"}, 2),
         (
