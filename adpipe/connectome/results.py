@@ -71,6 +71,12 @@ class Results(msgspec.Struct, kw_only=True):
         """One by-person score of the model, or of a baseline."""
         return self.models[model or self.model].scores[name].value
 
+    @property
+    def chance_warning(self) -> str | None:
+        """A model can beat an unlucky baseline and still know nothing."""
+        low = self.models[self.model].scores["auc"].low
+        return "The model is not clearly above chance." if low is None or low <= 0.5 else None
+
     def summary(self) -> str:
         """What ``adpipe train`` prints."""
         shown = ("accuracy", "balanced_accuracy", "auc")
@@ -79,13 +85,19 @@ class Results(msgspec.Struct, kw_only=True):
         if self.inflated:
             scores = self.inflated.evaluation.scores
             rows.insert(2, ["  INFLATED, split by sample", *(f"{scores[score].value:.3f}" for score in shown)])
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ["   ".join(map(str.ljust, row, widths)).rstrip() for row in rows] + [""]
+        lines = [*aligned(rows), ""]
         lines += [f"{c.question}: AUC {c.difference['auc'].text('+')}, {c.verdict}." for c in self.comparisons]
         if test := self.permutation_test:
             lines.append(f"Permutation test over people: p = {test.p_value:.3g} ({len(test.shuffled_aucs)} shuffles).")
+        lines += filter(None, [self.chance_warning])
         lines += [INFLATED] * bool(self.inflated) + [SYNTHETIC] * self.synthetic
         return "\n".join(lines)
+
+
+def aligned(rows: list[list[str]]) -> list[str]:
+    """The lines of a table for the terminal."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["   ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
 def title_of(name: str) -> str:
