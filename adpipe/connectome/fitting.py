@@ -48,7 +48,7 @@ def fit_classifier(
     # A network may want to know the edges' original centre and scale, or to load pretrained weights.
     if start := getattr(module.network, "start", None):
         start(square(encoder.arrays["mean"], n_regions), float(encoder.arrays["spread"]))
-    offsets = np.zeros((len(scans), len(sample.classes)))
+    offsets: FloatArray = np.zeros((len(scans), len(sample.classes)))
     if settings.linear_path:
         offsets = _fit_linear_path(module, sample, settings, edges, variables)
     module.to(device)

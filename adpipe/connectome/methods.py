@@ -31,7 +31,7 @@ def methods_paragraph(results: Results, sample: Sample, tested: OutOfFold) -> st
         f"We classified {results.n_scans} {'synthetic ' * results.synthetic}resting-state scans of {results.n_people} "
         f"people by {results.target} ({', '.join(results.classes)}) with adpipe {__version__}, and scored by {split}.",
         f"Each scan was described by {_connectivity(recipes[0])} between {len(sample.scans.regions)} "
-        f"{sample.source.atlas} regions.",
+        f"regions (atlas {sample.source.atlas}).",
         n_centred and f"Site means were subtracted from the model's edges in {n_centred} of {len(recipes)} folds.",
         settings.harmonise == "combat" and "Edges were harmonised over sites with ComBat (Johnson et al. 2007).",
         results.features

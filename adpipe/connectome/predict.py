@@ -134,10 +134,11 @@ def _check_variables(model: FinalModel, scans: Scans, folder: Derivatives) -> li
     variables = model.classifier.variables.variables
     table = scans.table.reindex(columns=[variable.name for variable in variables])
     absent = [name for name in table.columns if table[name].isna().all()]
-    if absent and len(absent) == len(variables):
+    if len(absent) > len(variables) / 2:
         raise AdpipeError(
-            f"The model uses clinical variables ({', '.join(absent[:8])}{', ...' * (len(absent) > 8)}), and these "
-            f"scans have none. Add them with `adpipe clinical TABLES -d {folder.root}`, or train with --no-clinical."
+            f"These scans lack {len(absent)} of the model's {len(variables)} clinical variables "
+            f"({', '.join(absent[:8])}{', ...' * (len(absent) > 8)}). "
+            f"Add them with `adpipe clinical TABLES -d {folder.root}`, or train with --no-clinical."
         )
     if absent:
         log.warning(f"No scan has {', '.join(absent)}. Typical training values stand in.")

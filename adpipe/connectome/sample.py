@@ -66,9 +66,8 @@ class _Sieve:
         self.left_out: list[tuple[str, str, str, str | None]] = []
 
     def drop(self, unwanted: pd.Series, reason: str, detail: pd.Series | None = None) -> None:
-        for row, scan in self.table.loc[unwanted, ["scan_id", "participant_id"]].iterrows():
-            text = None if detail is None or pd.isna(detail[row]) else str(detail[row])
-            self.left_out.append((scan["scan_id"], scan["participant_id"], reason, text))
+        rows = self.table[["scan_id", "participant_id"]].assign(reason=reason, detail=detail)
+        self.left_out += rows[unwanted].itertuples(index=False, name=None)
         self.table = self.table[~unwanted]
 
     def summary(self) -> str:

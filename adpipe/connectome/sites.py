@@ -75,7 +75,7 @@ def fit_combat(edges: FloatArray, sites: Array, people: Array, study_sites: Coll
     return SiteEffects(batch_of_site, shift.astype(np.float32), stretch.astype(np.float32), refuse_unseen=True)
 
 
-def _empirical_bayes(rows: FloatArray) -> tuple[FloatArray, FloatArray, IntArray]:
+def _empirical_bayes(rows: FloatArray) -> tuple[FloatArray, FloatArray]:
     """One batch's mean and variance at each edge, under normal and inverse-gamma priors fitted across edges."""
     n_rows = len(rows)
     observed_mean, observed_variance = rows.mean(axis=0), rows.var(axis=0, ddof=1) + 1e-8

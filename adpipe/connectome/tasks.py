@@ -33,7 +33,7 @@ def class_of_value(task: str | None, values: Sequence[str], column: str) -> dict
         return {value: value for value in values}
     spelling = {value.casefold(): value for value in values}
     named = {value.casefold() for side in sides for value in side}
-    mapping = {}
+    mapping: dict[str, str] = {}
     for side in sides:
         if [value.casefold() for value in side] == [REST] and REST not in spelling:
             mapping |= {value: REST for value in values if value.casefold() not in named}

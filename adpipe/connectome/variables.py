@@ -38,7 +38,7 @@ class Categorical(msgspec.Struct, frozen=True, tag="categorical"):
         return [f"{self.name}={category}" for category in self.categories]
 
     def encode(self, column: pd.Series) -> FloatArray:
-        codes = pd.Index(self.categories).get_indexer(_folded(column))
+        codes = pd.Index(self.categories).get_indexer(pd.Index(_folded(column)))
         return np.eye(len(self.categories))[np.maximum(codes, 0)]
 
     def unknown(self, column: pd.Series) -> list[str]:

@@ -18,6 +18,10 @@ from adpipe.learn.splits import assign_parts
 INNER_FOLDS = 5
 # For features scaled to a mean squared norm of 1, and a loss summed over rows.
 PENALTIES = (3.0, 1.0, 0.3, 0.1, 0.03, 0.01)
+# A class is a little rarer in training just when it is tested. Unless a model's logits vary more between rows than
+# its prior does between folds, pooled folds score far below chance, and anything beats it. These two see to that.
+_PSEUDO_COUNT = 10
+_MIN_SPREAD = 0.25
 _MAX_ITERATIONS = 300
 _TOLERANCE = 0.005
 
@@ -70,7 +74,7 @@ def combine(blocks: Sequence[Linear], labels: IntArray, n_classes: int) -> Linea
 
 
 def log_prior(labels: IntArray, n_classes: int) -> FloatArray:
-    return log_softmax(np.log(np.bincount(labels, minlength=n_classes) + 0.5))
+    return log_softmax(np.log(np.bincount(labels, minlength=n_classes) + _PSEUDO_COUNT))
 
 
 def solve(
@@ -134,6 +138,5 @@ def _fit_scales(evidence: Sequence[FloatArray], labels: IntArray) -> tuple[Float
         gradient = np.tensordot(np.exp(log_probabilities) - targets, stacked, 2)
         return -(targets * log_probabilities).sum() / n_rows, gradient / n_rows
 
-    # The floor keeps a block's ranking of the rows even where it earns no trust.
-    found = minimize(loss, np.ones(len(evidence)), jac=True, bounds=[(0.02, None)] * len(evidence))
-    return found.x / spreads, float(found.fun)
+    found = minimize(loss, np.ones(len(evidence)), jac=True, bounds=[(0.01, None)] * len(evidence))
+    return found.x * max(1, _MIN_SPREAD / np.linalg.norm(found.x)) / spreads, float(found.fun)

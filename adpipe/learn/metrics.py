@@ -56,9 +56,11 @@ def evaluate(labels: IntArray, probabilities: FloatArray, groups: Array, classes
     return Evaluation(
         n_samples=len(labels),
         n_groups=len(np.unique(groups)),
-        scores={name: _estimate(values) for name, values in overall.items()},
+        scores={name: _score_estimate(values, groups) for name, values in overall.items()},
         per_class={
-            label: {name: _estimate(values[:, column]) for name, values in per_class.items()}
+            label: {
+                name: _score_estimate(values[:, column], groups[labels == column]) for name, values in per_class.items()
+            }
             for column, label in enumerate(classes)
         },
         confusion=confusion.tolist(),
@@ -77,6 +79,13 @@ def _estimate(values: FloatArray) -> Estimate:
         return Estimate(None, None, None)
     low, high = np.nanpercentile(values, [2.5, 97.5])
     return Estimate(float(values[0]), float(low), float(high))
+
+
+def _score_estimate(values: FloatArray, groups: Array) -> Estimate:
+    """No resample of a flawless sample has a flaw, so its interval is the exact binomial one instead."""
+    if values[0] == 1:
+        return Estimate(1.0, 0.025 ** (1 / len(np.unique(groups))), 1.0)
+    return _estimate(values)
 
 
 _Scores = dict[str, FloatArray]

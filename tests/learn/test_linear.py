@@ -3,6 +3,8 @@ import pytest
 from scipy.special import softmax
 
 from adpipe.learn import linear
+from adpipe.learn.metrics import point_scores
+from adpipe.learn.splits import k_fold
 
 
 @pytest.mark.parametrize("n_features", [5, 200])
@@ -39,3 +41,15 @@ def test_one_telling_variable_does_not_drown_in_noise_and_a_middle_class_is_foun
     fitted = [linear.fit_evidence(block[:150], labels[:150], np.arange(150), 3, seed=0) for block in blocks]
     both = linear.combine(fitted, labels[:150], 3)
     assert ((np.hstack(blocks)[150:] @ both.weights + both.bias).argmax(axis=1) == labels[150:]).mean() > 0.9
+
+
+def test_noise_in_a_tiny_sample_does_not_score_far_below_chance():
+    labels, aucs = np.arange(18) % 6, []
+    for seed in range(10):
+        features, logits = np.random.default_rng(seed).normal(size=(18, 30)), np.empty((18, 6))
+        for fold in k_fold(labels, np.arange(18), 5, seed):
+            evidence = linear.fit_evidence(features[fold.train], labels[fold.train], fold.train, 6, seed)
+            fitted = linear.combine([evidence], labels[fold.train], 6)
+            logits[fold.test] = features[fold.test] @ fitted.weights + fitted.bias
+        aucs.append(point_scores(labels, softmax(logits, axis=1))["auc"])
+    assert np.mean(aucs) == pytest.approx(0.5, abs=0.08)

@@ -70,3 +70,9 @@ def test_temperature_undoes_overconfidence():
 def test_a_few_right_answers_do_not_give_certainty():
     logits = np.eye(2)[[0, 1, 0, 1]]
     assert calibration.probabilities(logits, calibration.fit_temperature(logits, np.array([0, 1, 0, 1]))).max() < 0.9
+
+
+def test_a_flawless_small_sample_still_has_an_interval():
+    labels = np.arange(20) % 2
+    accuracy = metrics.evaluate(labels, np.eye(2)[labels], np.arange(20) // 2, ["a", "b"]).scores["accuracy"]
+    assert accuracy.text() == "1.000 (0.692 to 1.000)"

@@ -103,16 +103,17 @@ class FusedConv(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, images: Tensor, expand: Tensor, bias: Tensor, reduce: Tensor) -> Tensor:
-        weights = (tensor.detach().numpy() for tensor in (expand.flatten(2), bias, reduce[0].flatten(1)))
-        inside, ctx.stride = _planes(torch.ones(images.shape[2:])), images.shape[3] + 2
-        ctx.arrays = (_planes(images), *weights, inside)
+        first, shift, second = (tensor.detach().numpy() for tensor in (expand.flatten(2), bias, reduce[0].flatten(1)))
+        inside, stride = _planes(torch.ones(images.shape[2:])), images.shape[3] + 2
+        ctx.inputs = inputs = (_planes(images), first, shift, second, inside, stride)
         out = np.zeros((len(images), len(inside)), np.float32)
-        _forward(*ctx.arrays, ctx.stride, out)
-        return _images(out, ctx.stride)
+        _forward(*inputs, out)
+        return _images(out, stride)
 
     @staticmethod
     def backward(ctx: Any, d_out: Tensor) -> tuple[Tensor, ...]:
-        gradients = tuple(np.zeros_like(array) for array in ctx.arrays[:4])
-        _backward(*ctx.arrays, ctx.stride, _planes(d_out), gradients)
+        images, expand, bias, reduce, inside, stride = ctx.inputs
+        gradients = np.zeros_like(images), np.zeros_like(expand), np.zeros_like(bias), np.zeros_like(reduce)
+        _backward(images, expand, bias, reduce, inside, stride, _planes(d_out), gradients)
         d_expand, d_bias, d_reduce = map(torch.from_numpy, gradients[1:])
-        return _images(gradients[0], ctx.stride), d_expand.unflatten(2, (3, 3)), d_bias, d_reduce.view(1, -1, 3, 3)
+        return _images(gradients[0], stride), d_expand.unflatten(2, (3, 3)), d_bias, d_reduce.view(1, -1, 3, 3)
