@@ -21,13 +21,18 @@ SettingsT = TypeVar("SettingsT", bound=Settings)
 
 
 def load_settings(
-    kind: type[SettingsT], command: str, recipe: str | Path | None, overrides: Mapping[str, Any]
+    kind: type[SettingsT],
+    command: str,
+    recipe: str | Path | None,
+    overrides: Mapping[str, Any],
+    base: Mapping[str, Any] | None = None,
 ) -> SettingsT:
     """``recipe`` is a file with a ``[command]`` table, or the NAME in ``workflows/<command>-NAME.toml``.
 
-    An override of ``None`` is a flag that was not given.
+    An override of ``None`` is a flag that was not given. ``base`` stands in for the defaults.
     """
-    values = _read_recipe(command, recipe) | {name: value for name, value in overrides.items() if value is not None}
+    given = {name: value for name, value in overrides.items() if value is not None}
+    values = {**(base or {}), **_read_recipe(command, recipe), **given}
     for name in sorted(values.keys() - set(kind.__struct_fields__)):
         raise AdpipeError(f"{command} has no setting '{name}'.{did_you_mean(name, kind.__struct_fields__)}")
     try:

@@ -28,12 +28,17 @@ class Record(msgspec.Struct, kw_only=True):
     n_frames: int | None = None
     # Each measure becomes a column of scans.tsv.
     qc: dict[str, float | None] = {}
+    # What was odd about the input but did no harm.
     notes: list[str] = []
     series_key: str = ""
     fingerprint: str = ""
     settings: dict[str, Any] = {}
     adpipe_version: str = __version__
     format_version: int = FORMAT_VERSION
+
+    @property
+    def is_processed(self) -> bool:
+        return self.status in ("ok", "excluded")
 
 
 COLUMNS = Record.__struct_fields__[: Record.__struct_fields__.index("qc")]

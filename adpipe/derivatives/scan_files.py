@@ -1,6 +1,7 @@
 """One scan's files."""
 
-from collections.abc import Sequence
+import shutil
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,8 +11,8 @@ import numpy as np
 from adpipe.arrays import FloatArray
 from adpipe.derivatives.record import Record
 from adpipe.errors import AdpipeError
-from adpipe.files import write_json
-from adpipe.tsv import MISSING, write_rows
+from adpipe.files import PARTIAL_PREFIX, atomic_path, write_json
+from adpipe.tsv import MISSING, write_numbers
 
 RECORD_SUFFIX = "record.json"
 
@@ -42,22 +43,66 @@ class ScanFiles:
         return self._named(f"atlas-{self.atlas}_stat-coverage_bold.tsv")
 
     @property
+    def confounds(self) -> Path:
+        return self._named("desc-confounds_timeseries.tsv")
+
+    @property
+    def reference(self) -> Path:
+        return self._named("boldref.nii.gz")
+
+    @property
+    def brain_mask(self) -> Path:
+        return self._named("desc-brain_mask.nii.gz")
+
+    @property
+    def labels(self) -> Path:
+        return self._named(f"atlas-{self.atlas}_dseg.nii.gz")
+
+    @property
+    def warp(self) -> Path:
+        return self._named("from-boldref_to-MNI_mode-image_xfm.nii.gz")
+
+    @property
+    def denoised_bold(self) -> Path:
+        return self._named("space-MNI152NLin2009aSym_desc-denoised_bold.nii.gz")
+
+    @property
+    def page(self) -> Path:
+        return self._named("report.html")
+
+    @property
     def record(self) -> Path:
         return self._named(RECORD_SUFFIX)
 
     def write_matrix(self, regions: Sequence[str], matrix: FloatArray, statistic: str = "pearsoncorrelation") -> None:
-        rows = ([name, *row] for name, row in zip(regions, matrix.round(7).tolist(), strict=True))
-        write_rows(self.matrix(statistic), ["Node", *regions], rows)
+        write_numbers(self.matrix(statistic), ["Node", *regions], matrix.astype(float).round(7).tolist(), regions)
 
     def write_timeseries(self, regions: Sequence[str], series: FloatArray) -> None:
-        write_rows(self.timeseries, regions, series.tolist())
+        write_numbers(self.timeseries, regions, _significant(series))
+
+    def write_confounds(self, columns: Mapping[str, FloatArray]) -> None:
+        write_numbers(self.confounds, list(columns), _significant(np.column_stack(list(columns.values()))))
 
     def write_coverage(self, regions: Sequence[str], coverage: FloatArray) -> None:
-        write_rows(self.coverage, ["Node", "coverage"], zip(regions, coverage.round(4).tolist(), strict=True))
+        write_numbers(self.coverage, ["Node", "coverage"], coverage.round(4)[:, None].tolist(), regions)
 
     def write_record(self, record: Record) -> None:
         """Call this last: a scan counts as finished once its record exists."""
         write_json(self.record, record)
+
+    def replace_with(self, staged: "ScanFiles | None", record: Record) -> None:
+        """Take over the files that ``staged`` holds. With no record in between, a stop at any point is redone."""
+        self.record.unlink(missing_ok=True)
+        for old in (*self.folder.glob(f"{self.scan_id}_*"), *self.folder.glob(f"{PARTIAL_PREFIX}*-{self.scan_id}_*")):
+            old.unlink()
+        for new in staged.folder.glob(f"{self.scan_id}_*") if staged else ():
+            with atomic_path(self.folder / new.name) as partial:
+                shutil.copyfile(new, partial)
+        self.write_record(record)
+
+    def read_confounds(self) -> dict[str, FloatArray]:
+        names = self.confounds.read_text(encoding="utf-8").partition("\n")[0].split("\t")
+        return dict(zip(names, read_numbers(self.confounds).T, strict=True))
 
     def read_matrix(self) -> FloatArray:
         """``(regions, regions)`` Pearson correlations; NaN where a region is missing."""
@@ -69,6 +114,13 @@ class ScanFiles:
 
     def read_record(self) -> Record | None:
         return read_record(self.record) if self.record.exists() else None
+
+
+def _significant(values: FloatArray) -> list[list[float]]:
+    """Rounded to 10 digits of each column's largest value."""
+    largest = np.nan_to_num(np.fmax.reduce(np.abs(values), axis=0, dtype=float))
+    scale = 10.0 ** (9 - np.floor(np.log10(np.where(largest > 0, largest, 1)))).clip(0, 22)
+    return list((np.rint(values * scale) / scale).tolist())
 
 
 def read_numbers(path: Path, label_column: bool = False) -> FloatArray:

@@ -1,0 +1,64 @@
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from adpipe.cli import _options
+
+
+@click.command("preprocess")
+@click.argument("source", metavar="INPUT", type=_options.EXISTING_PATH, required=False)
+@click.option(
+    "-o", "--output", type=_options.FOLDER, default="derivatives", show_default=True, help="Where results go."
+)
+@click.option("--tables", type=_options.EXISTING_PATH, help="ADNI's CSV files, if they are not under INPUT.")
+@click.option("--jobs", type=click.IntRange(min=1), help="Scans at once. Default: as many as cores and memory allow.")
+@click.option(
+    "--participant-label", "participants", metavar="ID", multiple=True, help="Only this person. May be repeated."
+)
+@click.option("--shard", metavar="I/N", help="Only the I-th of N parts of the cohort, from 1.")
+@click.option("--dry-run", is_flag=True, help="List what would be done.")
+@click.option("--reuse", type=_options.FOLDER, metavar="OLD", help="Make a variant from OLD's motion and warp.")
+@click.option("--converter", type=click.Choice(["dcm2niix", "dicom2nifti"]), help="Default: dcm2niix.")
+@click.option("--drop-first", type=int, metavar="N", help="Frames dropped at the start. Default: 10.")
+@click.option("--drop-last", type=int, metavar="N", help="Frames dropped at the end. Default: 6.")
+@click.option("--tr", "tr_s", type=float, metavar="SECONDS", help="The repetition time, in place of the files'.")
+@click.option("--slice-timing", metavar="ORDER|FILE", help="auto, none, ascending, odd-even ... or seconds per slice.")
+@click.option("--skull-strip", type=click.Choice(["template", "antspynet"]), help="Default: template.")
+@click.option("--normaliser", type=click.Choice(["builtin", "ants"]), help="Default: builtin.")
+@click.option("--fwhm", "fwhm_mm", type=float, metavar="MM", help="Smoothing. Default: 4.")
+@click.option("--motion-regressors", type=click.Choice([0, 6, 12, 24]), help="Default: 6.")
+@click.option("--global-signal/--no-global-signal", default=None, help="Regress the global mean. Default: yes.")
+@click.option("--csf/--no-csf", default=None, help="Regress the ventricles' mean. Default: no.")
+@click.option("--acompcor", type=int, metavar="N", help="Regress N aCompCor components. Default: 0.")
+@click.option("--censor", "censor_fd_mm", type=float, metavar="MM", help="Leave out frames that move more than this.")
+@click.option("--atlas", type=_options.EXISTING_PATH, help="A label image in MNI space, in place of AAL-90.")
+@click.option("--connectivity", metavar="KINDS", help="Also write fisher-z or partial matrices; join with commas.")
+@click.option("--save-bold", is_flag=True, default=None, help="Also write the denoised 4-D image in MNI space.")
+@click.option("--weights", type=_options.FOLDER, help="The folder of ANTsPyNet's weights. Default: $ADPIPE_WEIGHTS.")
+@click.option("--scratch", type=_options.FOLDER, help="Where temporary files go. Default: $TMPDIR.")
+@_options.recipe
+@_options.any_setting
+def command(source: Path | None, extra: dict[str, str], **options: Any) -> None:
+    """Turn every BOLD run under INPUT into a connectivity matrix, with quality control.
+
+    INPUT is a folder of DICOM, ADNI zips or BIDS, one zip, or a 4-D NIfTI file. The same command resumes an
+    interrupted run and adds new scans.
+    """
+    from adpipe.cohort.selection import Selection
+    from adpipe.cohort.settings import preprocess_settings
+    from adpipe.fmri.settings import PreprocessSettings
+
+    if source is None and options["reuse"] is None:
+        raise click.UsageError("Missing argument 'INPUT'.")
+    flags = {name: options.pop(name) for name in PreprocessSettings.__struct_fields__ if name in options}
+    flags = extra | {name: value for name, value in flags.items() if value is not None}
+    # Bad usage is refused before the heavy imports.
+    preprocess_settings(options["recipe"], flags, options["reuse"])
+    Selection.parse((), options["shard"])
+
+    from adpipe.cohort.run import preprocess
+
+    summary = preprocess(source, **options, **flags)
+    sys.exit(1 if summary.count("failed") and not options["dry_run"] else 0)

@@ -1,0 +1,50 @@
+"""``demo``: both commands, end to end, on a synthetic download."""
+
+from pathlib import Path
+
+from adpipe.demo.brain import Protocol, synthesise
+from adpipe.demo.cohort import plan_cohort
+from adpipe.demo.dicom import write_series
+from adpipe.demo.tables import write_tables
+from adpipe.errors import AdpipeError
+from adpipe.files import write_text
+from adpipe.progress import log, progress_bar
+
+_NOTICE = "SYNTHETIC DATA, made by `adpipe demo`. These are not scans of people and say nothing about the disease.\n"
+
+
+def write_download(folder: Path, people_per_stage: int = 3, seed: int = 0) -> None:
+    """DICOM series in ADNI's layout, and ADNI's tables beside them."""
+    scans, protocol = plan_cohort(people_per_stage, seed), Protocol()
+    for number, scan in enumerate(progress_bar("Synthetic scans", scans)):
+        run = synthesise(scan.stage, 1000 * seed + number, protocol)
+        write_series(folder, scan, run.bold, protocol.tr_s)
+    write_tables(folder, scans, seed, n_slices=protocol.shape[0])
+
+
+def demo(folder: str | Path = "demo", people_per_stage: int = 3) -> tuple[Path, Path]:
+    """Returns the preprocessing report and the training report."""
+    from adpipe.cohort.run import preprocess
+
+    folder = Path(folder)
+    notice, text = folder / "SYNTHETIC.txt", f"{_NOTICE}People per stage: {people_per_stage}\n"
+    if folder.exists() and any(folder.iterdir()) and not (notice.exists() and notice.read_text() == text):
+        raise AdpipeError(f"{folder} already holds other files. Name an empty folder for the demo.")
+    write_text(notice, text)
+    download, derivatives, run = folder / "download", folder / "derivatives", folder / "runs" / "six-stage"
+    if not (download / notice.name).exists():
+        log.info(f"Writing a synthetic ADNI download to {download}")
+        write_download(download, people_per_stage)
+        write_text(download / notice.name, text)
+
+    log.info(f"\n$ adpipe preprocess {download} -o {derivatives}")
+    preprocess(download, derivatives)
+
+    from adpipe.connectome.settings import TrainSettings
+    from adpipe.connectome.train import train
+
+    log.info(f"\n$ adpipe train --task six-stage -d {derivatives} -o {run}")
+    train(derivatives, run, TrainSettings(task="six-stage"))
+    reports = derivatives / "report.html", run / "report.html"
+    log.info(f"\n{_NOTICE}Open these in a browser:\n  {reports[0]}\n  {reports[1]}")
+    return reports

@@ -1,0 +1,1 @@
+"""The preprocessing steps, as plain functions on arrays."""

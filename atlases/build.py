@@ -1,0 +1,70 @@
+"""Rebuilds this folder's images: python atlases/build.py /usr/share/mricron/templates"""
+
+import sys
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+from nilearn import datasets, image
+from scipy import ndimage
+
+HERE = Path(__file__).parent
+SHAPE = (91, 109, 91)
+AFFINE = nib.affines.from_matvec(2 * np.eye(3), [-90, -126, -72])
+
+
+def build_aal(mricron: Path) -> None:
+    aal = nib.load(mricron / "aal.nii.gz")
+    labels = np.asarray(aal.dataobj)
+    affine = aal.affine.copy()
+    affine[:3, 3] += (0, -1, -1)  # MRIcron's header sits 1 mm off the authors' own file in y and z.
+    save(np.where(labels <= 90, labels, 0), affine, "aal90.nii.gz")
+    names = [line.split()[:2] for line in (mricron / "aal.nii.txt").read_text().splitlines()[:90]]
+    (HERE / "aal90.tsv").write_text("".join(f"{index}\t{name}\n" for index, name in [("index", "name"), *names]))
+
+
+def on_grid(source: nib.Nifti1Image) -> np.ndarray:
+    return image.resample_img(image.smooth_img(source, 2), AFFINE, SHAPE, "linear").get_fdata()
+
+
+def distance_mm(outside: np.ndarray) -> np.ndarray:
+    return ndimage.distance_transform_edt(outside, 2)
+
+
+def build_tissues() -> None:
+    """The volumes that adpipe/fmri/template.py names, in its order."""
+    t1 = datasets.load_mni152_template(resolution=1)
+    brain = on_grid(image.new_img_like(t1, ndimage.binary_fill_holes(t1.get_fdata() > 0).astype(float)))
+    grey = np.minimum(on_grid(datasets.load_mni152_gm_template(resolution=1)), brain)
+    white = np.minimum(on_grid(datasets.load_mni152_wm_template(resolution=1)), brain - grey)
+    fluid = brain - grey - white
+    world = nib.affines.apply_affine(AFFINE, np.moveaxis(np.indices(SHAPE), 0, -1))
+    height, depth = world[..., 2], distance_mm(brain > 0.5)
+
+    deep = np.clip(depth / 6 - 0.5, 0, 1)
+    rim = (1 - brain) * np.exp(-distance_mm(brain <= 0.5) / 3)
+    neck = (1 - brain) * np.clip(-height / 30, 0, 1)
+    # Air in the sinuses and ear canals darkens EPI around these points (centre and spread, in mm).
+    air = [((0, 22, -32), (15, 26, 14)), ((52, -22, -38), (16, 18, 12)), ((-52, -22, -38), (16, 18, 12))]
+    dropout = brain * np.max([np.exp(-0.5 * (((world - at) / spread) ** 2).sum(-1)) for at, spread in air], axis=0)
+
+    pools, _ = ndimage.label(ndimage.binary_erosion((fluid > 0.7) & (depth > 20) & (height > 0)))
+    largest = np.argsort(np.bincount(pools.ravel())[1:])[-2:] + 1
+    ventricles = ndimage.binary_dilation(np.isin(pools, largest)) & (fluid > 0.7)
+    # Ventricles grow by several millimetres with age, so white matter near them is not used.
+    deep_white = ndimage.binary_erosion(white > 0.9) & (distance_mm(~ventricles) > 10) & (height > 0)
+
+    maps = [grey, white, fluid * deep, fluid * (1 - deep), rim, neck, dropout, deep_white, ventricles]
+    save(np.round(np.clip(np.stack(maps, -1), 0, 1) * 255), AFFINE, "mni_tissues.nii.gz")
+
+
+def save(data: np.ndarray, affine: np.ndarray, name: str) -> None:
+    result = nib.Nifti1Image(data.astype(np.uint8), affine)
+    result.set_sform(affine, "mni")
+    result.header.set_xyzt_units("mm")
+    result.to_filename(HERE / name)
+
+
+if __name__ == "__main__":
+    build_aal(Path(sys.argv[1]))
+    build_tissues()
