@@ -30,7 +30,8 @@ WIDTHS = {"ADNIMERGE": 116, "PTDEMOG": 84, "MOCA": 58, "DXSUM": 41, "MEDHIST": 3
 
 READ_TABLES = "import sys, pathlib, pandas; [pandas.read_csv(p) for p in pathlib.Path(sys.argv[1]).iterdir()]"
 CONVERT_FILES = """
-import sys, pathlib, numpy as np, pandas as pd
+import sys, pathlib, numpy as np, pandas as pd, threadpoolctl
+threadpoolctl.threadpool_limits(1)
 out = pathlib.Path(sys.argv[2]); out.mkdir()
 for path in pathlib.Path(sys.argv[1]).iterdir():
     values = (np.load(path) if path.suffix == ".npy" else np.loadtxt(path))[:, :90]

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from adpipe import files
 from adpipe.clinical.build import add_sources
@@ -53,7 +54,8 @@ def import_connectomes(
     conventions = _survey(planned, atlas_name, settings)
     folder.create(Description(origin="import", atlas=conventions.atlas.name, regions=list(conventions.atlas.regions)))
 
-    with files.lock(folder.root / ".locks" / "import"):
+    # On matrices this small, further BLAS threads only spin.
+    with files.lock(folder.root / ".locks" / "import"), threadpool_limits(1):
         give_scan_ids(planned, folder.records())
         for scan in progress_bar("Importing", planned):
             _import_scan(scan, folder, conventions, settings)
