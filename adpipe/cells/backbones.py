@@ -1,17 +1,15 @@
-"""The pretrained networks by name, and where their weights come from. Only safetensors files are ever read."""
+"""The pretrained networks by name, and their weights."""
 
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
-import huggingface_hub
 import timm
 
 from adpipe.errors import AdpipeError
 from adpipe.files import atomic_path
-from adpipe.progress import log
+from adpipe.learn.pretrained import find_weights, local_weights
 from adpipe.settings import did_you_mean
-from adpipe.weights import WEIGHTS_VARIABLE, weights_folder
 
 TIMM_NAMES = {
     "deit-small": "deit_small_patch16_224.fb_in1k",
@@ -25,11 +23,6 @@ TIMM_NAMES = {
     "inception-v3": "inception_v3.tv_in1k",
 }
 DEFAULT_BACKBONES = ("deit-small", "efficientnet-b0")
-_HUB_FILE = "model.safetensors"
-
-
-class MissingWeightsError(AdpipeError):
-    pass
 
 
 def timm_name(name: str) -> str:
@@ -51,31 +44,16 @@ def native_px(name: str) -> int:
     return int(timm.get_pretrained_cfg(timm_name(name)).input_size[-1])
 
 
-def find_weights(name: str, folder: str | Path | None = None) -> Path:
-    """The file in the weights folder, else in the hub's cache, else from the hub."""
-    name = timm_name(name)
-    local = weights_folder(folder) / f"{name}.safetensors"
-    if local.is_file():
-        return local
-    repository = timm.get_pretrained_cfg(name).hf_hub_id
-    if isinstance(cached := huggingface_hub.try_to_load_from_cache(repository, _HUB_FILE), str):
-        return Path(cached)
-    log.info(f"Downloading the weights of {name}.")
-    try:
-        return Path(huggingface_hub.hf_hub_download(repository, _HUB_FILE))
-    except Exception as error:  # The hub's client passes on the errors of whichever HTTP library it uses.
-        raise MissingWeightsError(
-            f"The weights of {name} are not in {local.parent} and did not download ({type(error).__name__}). "
-            f"Save https://huggingface.co/{repository}/resolve/main/{_HUB_FILE} as {local}, name a folder that has "
-            f"it with --weights or ${WEIGHTS_VARIABLE}, or choose another backbone (--cnn, --transformer, --models)."
-        ) from None
+def backbone_weights(name: str, folder: str | Path | None = None) -> Path:
+    advice = "or name that folder with --weights, or choose another backbone (--cnn, --transformer, --models)"
+    return find_weights(timm_name(name), folder, advice)
 
 
 def fetch_backbone_weights(folder: str | Path | None = None, names: Iterable[str] = DEFAULT_BACKBONES) -> list[Path]:
     """Fill the weights folder, so that machines without a network can train."""
     paths = []
     for name in names:
-        source, target = find_weights(name, folder), weights_folder(folder) / f"{timm_name(name)}.safetensors"
+        source, target = backbone_weights(name, folder), local_weights(timm_name(name), folder)
         if source != target:
             with atomic_path(target) as partial:
                 shutil.copyfile(source, partial)

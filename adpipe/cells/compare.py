@@ -9,13 +9,14 @@ import pandas as pd
 
 from adpipe import files, tsv
 from adpipe.cells import protocol
-from adpipe.cells.backbones import MissingWeightsError, find_weights, native_px, timm_name
+from adpipe.cells.backbones import backbone_weights, native_px, timm_name
 from adpipe.cells.dataset import load_images, require_groups
 from adpipe.cells.learner import Learner
 from adpipe.cells.network import Backbone, hybrid_backbones, pretrained_encoder
 from adpipe.cells.settings import CellSettings, split_list
 from adpipe.learn import store
 from adpipe.learn.devices import visible_devices
+from adpipe.learn.pretrained import MissingWeightsError
 from adpipe.learn.run_folder import FOLDS, METRICS, PREDICTIONS, REPORT, RunFolder
 from adpipe.progress import log
 from adpipe.reports.cells import write_comparison_report
@@ -95,7 +96,7 @@ def _without_weights(plan: _Plan, folder: str | Path | None) -> dict[str, str]:
     for name, (backbones, _) in plan.items():
         try:
             for backbone in backbones:
-                find_weights(backbone.name, folder)
+                backbone_weights(backbone.name, folder)
         except MissingWeightsError as error:
             errors[name] = error
     if errors and len(errors) == len(plan):

@@ -47,7 +47,8 @@ def same_field_pairs(sketches: Array) -> list[tuple[int, int]]:
     background = blank = np.zeros((SIDE_PX, SIDE_PX), np.float32)
     if count >= _MIN_IMAGES_FOR_BACKGROUND:
         # What most images share (dust on the camera, a caption) does not make them one field.
-        background = np.median(sketches[:: max(1, count // 200)], axis=0).astype(np.float32)
+        background = sketches.mean(axis=0, dtype=np.float32)
+        background /= np.linalg.norm(background) or 1
     fields = DisjointSet(range(count))
     misses = np.zeros(count, int)
     pairs = []
@@ -55,13 +56,21 @@ def same_field_pairs(sketches: Array) -> list[tuple[int, int]]:
         if misses[first] >= _MISSES_PER_IMAGE or fields.connected(first, second):
             continue
         # Both with and without the background, since taking it away can itself leave a shared trace.
-        views = [(_turned(sketches[first] - shared, turn), sketches[second] - shared) for shared in (background, blank)]
+        views = [
+            (_turned(_without(sketches[first], shared), turn), _without(sketches[second], shared))
+            for shared in (background, blank)
+        ]
         if any(all(_aligns(moved[::step, ::step], fixed) for moved, fixed in views) for step in (1, -1)):
             fields.merge(first, second)
             pairs.append((first, second))
         else:
             misses[first] += 1
     return pairs
+
+
+def _without(square: Array, background: FloatArray) -> FloatArray:
+    """``background`` has a norm of 1; its strength differs from image to image."""
+    return square - background * (square * background).sum()
 
 
 def _turned(square: FloatArray, turn: int) -> FloatArray:
@@ -82,7 +91,7 @@ def _candidates(sketches: Array, background: FloatArray) -> Iterator[tuple[int, 
     """Each image, an earlier one, and the turn between them; for each image the likeliest come first."""
     speckles = np.empty((len(sketches), SIDE_PX * (SIDE_PX // 2 + 1)), np.float32)
     for start in range(0, len(sketches), _BLOCK):
-        block = sketches[start : start + _BLOCK] - background
+        block = [_without(square, background) for square in sketches[start : start + _BLOCK]]
         end = start + len(block)
         speckles[start:end] = [_speckle(square) for square in block]
         turned = (np.stack([_speckle(_turned(square, turn)) for square in block]) for turn in (1, 2, 3))

@@ -14,6 +14,7 @@ from adpipe.cells.fine_tune import fine_tuning
 from adpipe.cells.heads import fit_head
 from adpipe.cells.images import reread
 from adpipe.cells.network import Encoder, Head
+from adpipe.cells.novelty import Familiar
 from adpipe.cells.settings import CellSettings
 from adpipe.learn import store
 from adpipe.learn.calibration import log_loss, probabilities
@@ -96,6 +97,14 @@ class Learner:
         if fitted.encoder is self._encoder:
             return self._embeddings[rows]
         return embed(fitted.encoder, [self._images.paths[row] for row in rows], reread)
+
+    def familiar(self, fitted: Fitted, rows: IntArray) -> Familiar:
+        """What a model that was fitted to ``rows`` has seen."""
+        n_images = len(self._images.paths)
+        # The copies' embeddings are those of the frozen backbones.
+        seen = np.isin(self._sources[n_images:], rows) & (fitted.encoder is self._encoder)
+        embeddings, copies = self.embeddings(fitted, rows), self._embeddings[n_images:][seen]
+        return Familiar.fit(embeddings, self._images.groups[rows], fitted.encoder.widths, copies)
 
     def test(self, fold: Fold, seed: int) -> FoldResult:
         saved = self._scratch / fold.name

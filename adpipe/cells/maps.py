@@ -57,4 +57,5 @@ def _attention_rollout(branch: Branch, images: Tensor, last_map: Tensor) -> Tens
         share[: first_patch or None] = 1
     for heads in reversed(attention):
         share = (share @ heads.mean(dim=0) + share) / 2
-    return share[first_patch:].view(branch.network.patch_embed.grid_size)
+    # Every patch passes something on; only the differences are of interest.
+    return (share[first_patch:] - share[first_patch:].min()).view(branch.network.patch_embed.grid_size)

@@ -1,6 +1,7 @@
 """The hybrid: backbones side by side, their embeddings joined, and a head. A baseline has one backbone."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -8,15 +9,15 @@ import msgspec
 import numpy as np
 import timm
 import torch
-from safetensors import SafetensorError
 from torch import Tensor, nn
 from torch.nn import functional
 
 from adpipe.arrays import FloatArray
-from adpipe.cells.backbones import find_weights, timm_name
+from adpipe.cells.backbones import backbone_weights, timm_name
 from adpipe.cells.images import CLIP_SD
 from adpipe.cells.settings import CellSettings, HeadKind, Normalisation
 from adpipe.errors import AdpipeError
+from adpipe.learn.pretrained import create_pretrained
 
 # The height that cells are scaled to, about that of objects in a normalised photograph.
 _CELL_CONTRAST = 2.5
@@ -121,16 +122,11 @@ def _create(backbone: Backbone, weights: Path | None, drop_path: float) -> nn.Mo
     options: dict[str, Any] = {"num_classes": 0}
     if timm.get_pretrained_cfg(name).fixed_input_size:
         options["img_size"] = backbone.side_px
-    if weights:
-        options |= {"pretrained": True, "pretrained_cfg_overlay": {"file": str(weights), "custom_load": False}}
+    create = partial(create_pretrained, name, weights) if weights else partial(timm.create_model, name)
     try:
-        try:
-            return timm.create_model(name, drop_path_rate=drop_path or None, **options)
-        except TypeError:  # Networks without residual blocks have no stochastic depth.
-            return timm.create_model(name, **options)
-    except (SafetensorError, RuntimeError, KeyError, ValueError) as error:
-        cause = " ".join(str(error).split())[:120]
-        raise AdpipeError(f"{weights} does not hold the weights of {name} ({cause}). Download it again.") from None
+        return create(drop_path_rate=drop_path or None, **options)
+    except TypeError:  # Networks without residual blocks have no stochastic depth.
+        return create(**options)
 
 
 class Encoder(nn.Module):
@@ -179,7 +175,7 @@ class Encoder(nn.Module):
 
 
 def pretrained_encoder(backbones: Sequence[Backbone], settings: CellSettings, folder: str | Path | None) -> Encoder:
-    weights = [find_weights(backbone.name, folder) for backbone in backbones]
+    weights = [backbone_weights(backbone.name, folder) for backbone in backbones]
     return Encoder(backbones, settings.normalise, weights, settings.stochastic_depth if settings.epochs else 0.0)
 
 

@@ -9,7 +9,7 @@ from adpipe.arrays import FloatArray, IntArray
 from adpipe.cells.network import feature_scale
 
 _QUANTILE = 0.95
-_MARGIN = 1.5
+_MARGIN = 1.3
 _BLOCK = 1024
 
 
@@ -22,12 +22,15 @@ class Familiar:
     points: FloatArray
 
     @classmethod
-    def fit(cls, embeddings: FloatArray, groups: IntArray, widths: Sequence[int]) -> "Familiar":
-        """The unit comes from how far each training image lies from the nearest image of another group."""
+    def fit(cls, embeddings: FloatArray, groups: IntArray, widths: Sequence[int], copies: FloatArray) -> "Familiar":
+        """The unit comes from how far each training image lies from the nearest image of another group.
+
+        ``copies`` are the embeddings of altered images that were trained on too.
+        """
         centre, scale = embeddings.mean(axis=0), feature_scale(embeddings, widths)
         points = (embeddings - centre) / scale
         limit = np.float32(_MARGIN * np.quantile(_nearest(points, points, groups), _QUANTILE) + 1e-6)
-        return cls(centre, scale * limit, points / limit)
+        return cls(centre, scale * limit, (np.concatenate([embeddings, copies]) - centre) / (scale * limit))
 
     def novelty(self, embeddings: FloatArray) -> FloatArray:
         """Above 1, an image is unfamiliar."""

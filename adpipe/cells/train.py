@@ -14,7 +14,6 @@ from adpipe.cells.gallery import closest_calls, examples_with_maps
 from adpipe.cells.learner import Learner
 from adpipe.cells.model import CellModel, Description
 from adpipe.cells.network import hybrid_backbones, pretrained_encoder
-from adpipe.cells.novelty import Familiar
 from adpipe.cells.settings import CellSettings
 from adpipe.learn import store
 from adpipe.learn.devices import visible_devices
@@ -55,8 +54,8 @@ def train(
             shutil.rmtree(work / FOLDS)
     metrics = store.read_json(run.root / METRICS, dict)
     for name, evaluation in metrics["models"].items():
-        accuracy = evaluation["scores"]["accuracy"]
-        log.info(f"{name}: {accuracy['value']:.1%} out of fold ({accuracy['low']:.1%} to {accuracy['high']:.1%}).")
+        right, count = np.trace(evaluation["confusion"]), evaluation["n_samples"]
+        log.info(f"{name}: {right} of {count} right out of fold ({right / count:.1%}).")
     log.info(f"Report: {run.root / REPORT}")
     return metrics
 
@@ -110,5 +109,4 @@ def fit_model(learner: Learner, images: ImageSet, settings: CellSettings) -> Cel
         head=settings.head,
         head_width=settings.head_width,
     )
-    familiar = Familiar.fit(learner.embeddings(fitted, everything), images.groups, fitted.encoder.widths)
-    return CellModel(description, fitted.encoder, fitted.head, familiar)
+    return CellModel(description, fitted.encoder, fitted.head, learner.familiar(fitted, everything))
