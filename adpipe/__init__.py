@@ -1,3 +1,51 @@
-"""adpipe: from an ADNI download to connectomes and a classifier score that can be trusted."""
+"""adpipe: from an ADNI download to connectomes and a classifier score that can be trusted.
+
+Each command is one function here. They load on first use, so that importing adpipe costs nothing.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from adpipe.clinical.build import build_clinical
+    from adpipe.cohort.run import preprocess
+    from adpipe.connectome.comparing.run import compare
+    from adpipe.connectome.explaining.run import explain
+    from adpipe.connectome.predict import predict
+    from adpipe.connectome.settings import TrainSettings
+    from adpipe.connectome.train import train
+    from adpipe.derivatives import Derivatives
+    from adpipe.errors import AdpipeError
+    from adpipe.importing.run import import_connectomes
 
 __version__ = "0.1.0"
+__all__ = [
+    "AdpipeError",
+    "Derivatives",
+    "TrainSettings",
+    "build_clinical",
+    "compare",
+    "explain",
+    "import_connectomes",
+    "predict",
+    "preprocess",
+    "train",
+]
+_HOMES = {
+    "AdpipeError": "errors",
+    "Derivatives": "derivatives",
+    "TrainSettings": "connectome.settings",
+    "build_clinical": "clinical.build",
+    "compare": "connectome.comparing.run",
+    "explain": "connectome.explaining.run",
+    "import_connectomes": "importing.run",
+    "predict": "connectome.predict",
+    "preprocess": "cohort.run",
+    "train": "connectome.train",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'adpipe' has no attribute '{name}'")
+    return getattr(importlib.import_module(f"adpipe.{_HOMES[name]}"), name)

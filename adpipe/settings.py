@@ -32,7 +32,7 @@ def load_settings(
     An override of ``None`` is a flag that was not given. ``base`` stands in for the defaults.
     """
     given = {name: value for name, value in overrides.items() if value is not None}
-    values = {**(base or {}), **_read_recipe(command, recipe), **given}
+    values = {**(base or {}), **read_recipe(command, recipe), **given}
     for name in sorted(values.keys() - set(kind.__struct_fields__)):
         raise AdpipeError(f"{command} has no setting '{name}'.{did_you_mean(name, kind.__struct_fields__)}")
     try:
@@ -51,7 +51,7 @@ def recipe_names(command: str) -> list[str]:
     return ["default", *sorted(path.stem.removeprefix(f"{command}-") for path in RECIPES.glob(f"{command}-*.toml"))]
 
 
-def _read_recipe(command: str, recipe: str | Path | None) -> dict[str, Any]:
+def read_recipe(command: str, recipe: str | Path | None) -> dict[str, Any]:
     if recipe is None or recipe == "default":
         return {}
     names = recipe_names(command)

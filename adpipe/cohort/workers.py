@@ -1,5 +1,6 @@
 """Long-lived worker processes and their scratch folder. One that dies or hangs costs only its own task."""
 
+import gc
 import multiprocessing
 import os
 import shutil
@@ -66,6 +67,8 @@ def _start_worker(parent_pid: int, scratch: Path) -> None:
     # One thread each: scans scale better than their parts do, and sums keep their order.
     os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"))
     threadpool_limits(1)
+    # Imports and header reading make many objects and no cycles; the default would sweep them over and over.
+    gc.set_threshold(200_000)
     tempfile.tempdir = os.environ["TMPDIR"] = str(scratch)
 
     def leave_with_parent() -> None:

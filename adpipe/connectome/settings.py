@@ -10,7 +10,7 @@ from msgspec import Meta
 
 from adpipe.connectome.models import MODELS
 from adpipe.connectome.tasks import parse_task
-from adpipe.settings import Settings, _read_recipe, did_you_mean, load_settings
+from adpipe.settings import Settings, did_you_mean, load_settings, read_recipe
 
 Count = Annotated[int, Meta(ge=1)]
 Share = Annotated[float, Meta(ge=0, lt=1)]
@@ -125,7 +125,7 @@ def load_train_settings(recipe: str | Path | None = None, overrides: Mapping[str
     """Defaults, then the model's own, then ``recipe`` (a name or a file), then ``overrides``."""
     overrides = {name: value for name, value in (overrides or {}).items() if value is not None}
     settings, general = load_settings(TrainSettings, "train", recipe, overrides), TrainSettings()
-    given = _read_recipe("train", recipe).keys() | overrides.keys()
+    given = read_recipe("train", recipe).keys() | overrides.keys()
     contested = given & {name for model in MODELS.values() for name in model.defaults}
     pinned = {name for name in contested if getattr(settings, name) == getattr(general, name)}
     return settings.replace(pinned=tuple(sorted(pinned.union(settings.pinned))))

@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from datetime import date
+from functools import lru_cache
 
 from adpipe.derivatives import adni_person, bids_label
 from adpipe.scans.headers import Dicom, Header, number, read_dicom, text
@@ -57,8 +58,9 @@ def usual(headers: list[Header]) -> Header:
     return Header._make(Counter(values).most_common(1)[0][0] for values in zip(*headers, strict=True))
 
 
-def series_key(header: Header) -> str:
-    return digest(text(header.series_uid))
+@lru_cache(maxsize=64)
+def series_key(uid: bytes) -> str:
+    return digest(text(uid))
 
 
 def survey_dicom(folder: Folder, files: list[File]) -> tuple[list[Facts], bool]:
@@ -88,7 +90,7 @@ def _facts(tally: _Tally, shares_folder: bool) -> Facts:
     series_number, tr_ms = number(header.series_number), number(header.repetition_time)
     maker = text(header.manufacturer)
     return Facts(
-        key=series_key(header),
+        key=series_key(header.series_uid),
         fingerprint=digest(sorted(file.size for file in tally.files)),
         size_bytes=sum(file.size for file in tally.files),
         names=[file.name for file in tally.files] if shares_folder else [],

@@ -8,7 +8,7 @@ from adpipe.compiled import kernel
 _UNDEFINED = 0xFFFFFFFF
 _ITEM, _ITEM_END, _SEQUENCE_END = 0xFFFEE000, 0xFFFEE00D, 0xFFFEE0DD
 _SHARED, _PER_FRAME, _PIXELS = 0x52009229, 0x52009230, 0x7FE00010
-_LONG_VRS = np.frombuffer(b"OBODOFOLOVOWSQSVUCUNURUTUV", "<u2")
+_IS_LONG_VR = np.isin(np.arange(1 << 15), np.frombuffer(b"OBODOFOLOVOWSQSVUCUNURUTUV", "<u2"))
 
 
 @kernel
@@ -37,7 +37,7 @@ def _fragments_are_whole(data: Array, at: int) -> bool:
 
 @kernel
 def walk(data: Array, at: int, tags: IntArray, spans: IntArray) -> tuple[int, int, int]:
-    """Fill ``spans[row, tag]`` with the start and end of each tag's first value.
+    """Fill ``spans[row, tag]`` with the start and end of each tag's first value. ``tags`` is sorted.
 
     Row 0 is the file, with an enhanced file's shared groups; row n is frame n. Returns the number of frames that
     have their own groups, where the pixels start (0 if there are none, -1 if the file is cut short), and their
@@ -58,7 +58,7 @@ def walk(data: Array, at: int, tags: IntArray, spans: IntArray) -> tuple[int, in
         # Private sequences of unknown type hold implicit elements, even in an explicit file.
         if tag == _ITEM or not (explicit and _has_vr(data, at)):
             length, at = _u32(data, at + 4), at + 8
-        elif _u16(data, at + 4) not in _LONG_VRS:
+        elif not _IS_LONG_VR[_u16(data, at + 4)]:
             length, at = _u16(data, at + 6), at + 8
         elif at + 12 <= len(data):
             length, at = _u32(data, at + 8), at + 12
@@ -82,8 +82,8 @@ def walk(data: Array, at: int, tags: IntArray, spans: IntArray) -> tuple[int, in
             continue
         row = frames if top == _PER_FRAME else 0
         if (depth == 0 or in_groups) and row < len(spans):
-            for slot in range(len(tags)):
-                if tags[slot] == tag and spans[row, slot, 1] == 0:
-                    spans[row, slot, 0], spans[row, slot, 1] = at, at + length
+            slot = np.searchsorted(tags, tag)
+            if slot < len(tags) and tags[slot] == tag and spans[row, slot, 1] == 0:
+                spans[row, slot, 0], spans[row, slot, 1] = at, at + length
         at += length
     return frames, 0 if at == len(data) else -1, 0

@@ -12,7 +12,7 @@ from adpipe.scans.sources import File, Folder
 
 
 class Header(NamedTuple):
-    """One image: a classic file, a mosaic, or a frame of an enhanced file. The defaults are the tags."""
+    """One image: a classic file, a mosaic, or a frame of an enhanced file. The defaults are the tags, in order."""
 
     transfer_syntax: bytes = b"00020010"
     image_type: bytes = b"00080008"

@@ -57,7 +57,7 @@ def _read_headers(parts: list[Part]) -> tuple[list[Dicom], list[str], list[str]]
                 strays.append(file)
             elif not dicom.header.series_uid:
                 damaged += [f"{file.name} is cut short"] if dicom.truncated and not names else []
-            elif series_key(dicom.header) == part.facts.key:
+            elif series_key(dicom.header.series_uid) == part.facts.key:
                 if dicom.pixels_at > 0:
                     dicoms.append(dicom)
                 else:

@@ -16,6 +16,7 @@ import msgspec
 from adpipe.errors import ScanError
 
 _ZIP_FIELDS = ("header_offset", "compress_size", "compress_type", "CRC", "flag_bits")
+_ONE_READ_BYTES = 1 << 20
 
 
 class File(NamedTuple):
@@ -62,7 +63,7 @@ class Folder:
     @contextmanager
     def open(self, file: File) -> Iterator[IO[bytes]]:
         if not file.in_zip:
-            with open(f"{self.path}/{file.name}", "rb") as plain:  # noqa: PTH123 (pathlib doubles the cost)
+            with (self.path / file.name).open("rb") as plain:
                 yield plain
             return
         member = zipfile.ZipInfo(file.name)
@@ -80,8 +81,16 @@ class Folder:
     def read(self, file: File, limit: int = -1) -> bytes:
         if not file.size:
             return b""
-        with self.open(file) as stream:
-            return stream.read(file.size if limit < 0 else limit)
+        length = file.size if limit < 0 else limit
+        if file.in_zip or length > _ONE_READ_BYTES:
+            with self.open(file) as stream:
+                return stream.read(length)
+        # For thousands of small files, a file object costs more than the read.
+        descriptor = os.open(f"{self.path}/{file.name}", os.O_RDONLY)
+        try:
+            return os.read(descriptor, length)
+        finally:
+            os.close(descriptor)
 
     def place(self, file: File, target: Path) -> None:
         """Make the file available at ``target``. A name from a zip is never used as a path."""
