@@ -41,7 +41,7 @@ def timm_name(name: str) -> str:
 
 
 def native_px(name: str) -> int:
-    return int(timm.get_pretrained_cfg(timm_name(name)).input_size[-1])
+    return int((timm.get_pretrained_cfg_value(timm_name(name), "input_size") or [224])[-1])
 
 
 def backbone_weights(name: str, folder: str | Path | None = None) -> Path:

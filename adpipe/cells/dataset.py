@@ -145,7 +145,8 @@ def require_groups(images: ImageSet, per_class: int, purpose: str) -> None:
         if (count := len(set(images.groups[rows]))) < per_class:
             raise AdpipeError(
                 f"Class '{name}' has {rows.sum()} image(s) from only {count} independent well(s) or field(s); "
-                f"{purpose} needs {per_class}. Add images from other wells, or leave the class out."
+                f"{purpose} needs {per_class}. Add images from other wells, or leave the class out. If the "
+                "images are in fact independent, check --group and --group-pattern, or --set near_duplicates=false."
             )
 
 
@@ -210,5 +211,7 @@ def _describe(images: ImageSet) -> None:
     log.info(f"{len(images.paths)} images ({counts}) in {images.groups.max() + 1} groups.")
     if images.same_field:
         log.info(f"{sum(map(len, images.same_field))} images share a field with another, and stay together.")
+    if images.well_source:
+        log.info(f"Wells are from {images.well_source}.")
     if images.n_without_well:
         log.info(f"The well of {images.n_without_well} images is unknown, so the score may include plate effects.")

@@ -98,7 +98,7 @@ def alter(image: FloatArray, random: np.random.Generator) -> FloatArray:
 
     Training on such copies keeps the head from leaning on the dish's faint texture, which says which plate it is.
     """
-    turned = np.rot90(image[:, :: random.choice([1, -1])], random.integers(4), axes=(1, 2))
+    turned = np.rot90(image[:, :: random.choice([1, -1])], int(random.integers(4)), axes=(1, 2))
     blurred = ndimage.gaussian_filter(turned, random.uniform(0, _MAX_BLUR_PX), axes=(1, 2))
     noise = random.standard_normal(blurred.shape, np.float32) * np.float32(random.uniform(0, _MAX_NOISE_SD))
     return np.ascontiguousarray(blurred + noise * image.std(axis=(1, 2), keepdims=True))

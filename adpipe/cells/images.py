@@ -104,7 +104,8 @@ def _decode_tiff(data: bytes) -> Array:
 
 def resize(image: FloatArray, height: int, width: int) -> FloatArray:
     """Bilinear, with antialiasing."""
-    return np.stack([Image.fromarray(plane).resize((width, height), Image.Resampling.BILINEAR) for plane in image])
+    planes = (Image.fromarray(plane).resize((width, height), Image.Resampling.BILINEAR) for plane in image)
+    return np.stack([np.asarray(plane) for plane in planes])
 
 
 def to_picture(image: FloatArray, longest_side_px: int) -> Image.Image:

@@ -15,13 +15,17 @@ def intensity_statistics(image: FloatArray) -> FloatArray:
     centred = grey - grey.mean()
     variance = float(centred.var()) or 1.0
     squares = centred * centred
-    moments = [grey.std(), (squares * centred).mean() / variance**1.5, np.log1p((squares**2).mean() / variance**2)]
+    moments = [
+        np.log(variance),
+        (squares * centred).mean() / variance**1.5,
+        np.log1p((squares**2).mean() / variance**2),
+    ]
     steps = [np.abs(grey[:, lag:] - grey[:, :-lag]) for lag in _LAGS_PX]
     return np.concatenate(
         [
             np.resize(image.mean(axis=(1, 2)), 3),
             moments,
             np.sort(grey, axis=None)[(_QUANTILES * grey.size).astype(int)],
-            [measure(step) for step in steps for measure in (np.mean, np.std)],
+            np.log([measure(step) + 1e-6 for step in steps for measure in (np.mean, np.std)]),
         ]
     ).astype(np.float32)

@@ -120,7 +120,7 @@ class Branch(nn.Module):
 def _create(backbone: Backbone, weights: Path | None, drop_path: float) -> nn.Module:
     name = timm_name(backbone.name)
     options: dict[str, Any] = {"num_classes": 0}
-    if timm.get_pretrained_cfg(name).fixed_input_size:
+    if timm.get_pretrained_cfg_value(name, "fixed_input_size"):
         options["img_size"] = backbone.side_px
     create = partial(create_pretrained, name, weights) if weights else partial(timm.create_model, name)
     try:
@@ -143,16 +143,16 @@ class Encoder(nn.Module):
         self.backbones = list(backbones)
         self.normalise = normalise
         self.side_px = max(backbone.side_px for backbone in backbones)
-        files = weights or [None] * len(backbones)
+        files: Sequence[Path | None] = weights if weights else [None for _ in backbones]
         self.branches: Any = nn.ModuleList(
             Branch(backbone, normalise, file, drop_path) for backbone, file in zip(backbones, files, strict=True)
         )
-        self.eval().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.eval().to(memory_format=torch.channels_last)
         self.widths = [self._width(branch) for branch in self.branches]
 
     @staticmethod
     @torch.no_grad()
-    def _width(branch: Branch) -> int:
+    def _width(branch: Any) -> int:
         side_px = branch.backbone.side_px
         try:
             return int(branch(torch.zeros(1, 1, side_px, side_px)).shape[1])

@@ -89,7 +89,7 @@ def _described_classes(classes: list[str], settings: VlmSettings) -> dict[str, s
 def plan_questions(images: ImageSet, settings: VlmSettings) -> list[Question]:
     """In shuffled order, with the classes spread evenly through it, so that a ``limit`` keeps their proportions."""
     random = np.random.default_rng(settings.seed)
-    questions = {}
+    questions: dict[int, Question] = {}
     for fold in k_fold(images.labels, images.groups, settings.folds, settings.seed):
         by_class = [random.permutation(fold.train[images.labels[fold.train] == n]) for n in range(len(images.classes))]
         examples = random.permutation(np.concatenate([rows[: settings.examples_per_class] for rows in by_class]))

@@ -29,7 +29,7 @@ def find_weights(name: str, folder: str | Path | None = None, advice: str = "") 
     local = local_weights(name, folder)
     if local.is_file():
         return local
-    repository = timm.get_pretrained_cfg(name).hf_hub_id
+    repository = timm.get_pretrained_cfg_value(name, "hf_hub_id") or f"timm/{name}"
     if isinstance(cached := huggingface_hub.try_to_load_from_cache(repository, _HUB_FILE), str):
         return Path(cached)
     log.info(f"Downloading the weights of {name}.")
@@ -49,7 +49,7 @@ def create_pretrained(name: str, weights: Path, **options: Any) -> nn.Module:
         with safe_open(weights, "pt") as file:
             stored = set(file.keys())
         overlay = {"file": str(weights), "custom_load": False}
-        network = timm.create_model(name, pretrained=True, pretrained_cfg_overlay=overlay, **options)
+        network: Any = timm.create_model(name, pretrained=True, pretrained_cfg_overlay=overlay, **options)
         classifier = network.pretrained_cfg["classifier"]
         missing = [key for key, _ in network.named_parameters() if key not in stored and not key.startswith(classifier)]
         if not missing:

@@ -4,14 +4,15 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-SHAPES = {"long": (0.7, 4), "round": (2, 2), "tall": (4, 0.7)}
+# Dark, bright and mixed cells of different shapes.
+SHAPES = {"long": ((1, 3), [-1.0]), "round": ((2, 2), [1.0]), "tall": ((3, 1), [-1.0, 1.0])}
 TINY = {
     "transformer": "test_vit",
     "transformer_px": 32,
     "transformer_depth": 2,
     "cnn": "test_efficientnet",
     "cnn_px": 64,
-    "cnn_depth": 3,
+    "cnn_depth": 2,
     "altered_copies": 0,
     "folds": 3,
 }
@@ -19,8 +20,9 @@ TINY = {
 
 def field(seed, shape="round", size=(96, 96)):
     random = np.random.default_rng([seed, list(SHAPES).index(shape)])
-    cells = ndimage.gaussian_filter((random.random(size) < 0.006).astype(float), SHAPES[shape])
-    return (100 + 100 * cells / cells.max() + random.normal(0, 2, size)).round().astype(np.uint8)
+    sigmas_px, signs = SHAPES[shape]
+    cells = ndimage.gaussian_filter((random.random(size) < 0.01) * random.choice(signs, size), sigmas_px)
+    return (120 + 100 * cells / np.abs(cells).max() + random.normal(0, 2, size)).round().astype(np.uint8)
 
 
 def save(path, pixels, **options):

@@ -117,8 +117,8 @@ def test_maps_cover_each_backbones_grid(weights, depth):
 
 
 def test_grad_cam_lies_on_the_cells(weights):
-    encoder = tiny_encoder(weights, transformer="none")
-    image = np.full((1, 96, 96), 100, np.float32)
+    encoder = tiny_encoder(weights, transformer="none", cnn_depth=3)
+    image = np.full((1, 96, 96), 120, np.float32)
     image[0, :40, 56:] = field(0)[:40, 56:]
     head = Head("ridge", encoder.widths[0], 1, 2)
     with torch.no_grad():

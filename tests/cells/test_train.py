@@ -21,13 +21,15 @@ from adpipe.tsv import read_frame
 from tests.cells.synthetic import SHAPES, TINY, class_folders, field, save
 from tests.conftest import REPOSITORY
 
+# The real pretrained backbones, on small inputs.
+SMALL = {"transformer_px": 96, "transformer_depth": 2, "cnn_px": 96, "altered_copies": 6, "folds": 3}
 FINE_TUNED = {"head": "projection", "head_width": 16, "head_epochs": 3, "smote": True, "epochs": 1}
 
 
 @pytest.fixture(scope="module")
-def run(tmp_path_factory, folders, weights):
+def run(tmp_path_factory, folders):
     output = tmp_path_factory.mktemp("run")
-    train(folders, output=output, settings=CellSettings(**TINY), weights=weights)
+    train(folders, output=output, settings=CellSettings(**SMALL))
     return output
 
 
@@ -74,20 +76,20 @@ def test_predict_does_not_overwrite_other_files(run, folders):
         predict(run, folders, run / "predictions.tsv")
 
 
-def test_a_finished_run_is_kept(run, folders, weights):
+def test_a_finished_run_is_kept(run, folders):
     before = (run / "model.safetensors").stat().st_mtime_ns
-    train(folders, output=run, settings=CellSettings(**TINY), weights=weights)
+    train(folders, output=run, settings=CellSettings(**SMALL))
     with pytest.raises(AdpipeError, match="seed is 0 there and 1 here"):
-        train(folders, output=run, settings=CellSettings(**TINY, seed=1), weights=weights)
+        train(folders, output=run, settings=CellSettings(**SMALL, seed=1))
     assert (run / "model.safetensors").stat().st_mtime_ns == before
 
 
-def test_an_interrupted_run_resumes_without_embedding_again(run, folders, weights, tmp_path, monkeypatch):
+def test_an_interrupted_run_resumes_without_embedding_again(run, folders, tmp_path, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr("adpipe.cells.train.fit_model", lambda *_: 1 / 0)
-        train(folders, output=tmp_path, settings=CellSettings(**TINY), weights=weights)
+        train(folders, output=tmp_path, settings=CellSettings(**SMALL))
     monkeypatch.delattr(learner_module, "embed")
-    train(folders, output=tmp_path, settings=CellSettings(**TINY), weights=weights)
+    train(folders, output=tmp_path, settings=CellSettings(**SMALL))
     assert (tmp_path / "predictions.tsv").read_bytes() == (run / "predictions.tsv").read_bytes()
 
 
