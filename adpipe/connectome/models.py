@@ -1,10 +1,16 @@
 """Every model that ``--model`` can name. Adding a model is one entry in ``MODELS``."""
 
 import importlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
+
+from adpipe.errors import AdpipeError
+from adpipe.settings import did_you_mean
+
+Group = Literal["main", "references", "ablations", "benchmarks"]
+MAIN_MODEL = "transformer_cnn"
 
 
 class Shape(NamedTuple):
@@ -26,6 +32,7 @@ class Model:
 
     It is called with ``(shape, settings, **options)`` and returns a torch module that maps matrices
     ``(batch, regions, regions)`` and clinical columns ``(batch, n_clinical)`` to logits. ``None`` is no network.
+    The module may have ``start(mean, spread)``, called before training, and ``attention(matrices)`` for ``explain``.
     """
 
     title: str
@@ -35,8 +42,12 @@ class Model:
     defaults: Mapping[str, Any] = field(default_factory=dict)
     # Whether a training step can be replayed as a CUDA graph.
     graph_safe: bool = False
-    # Settings that make the model what it is.
+    # The settings that make the model what it is. They always hold.
     fixed: Mapping[str, Any] = field(default_factory=dict)
+    # The table of `adpipe compare` that it belongs to.
+    group: Group = "benchmarks"
+    # timm's name for the ImageNet weights that it starts from.
+    weights: str | None = None
 
     def builder(self) -> Callable[..., Any] | None:
         if self.network is None:
@@ -45,14 +56,70 @@ class Model:
         return partial(getattr(importlib.import_module(f"adpipe.connectome.networks.{module}"), name), **self.options)
 
 
-def _transformer_cnn(title: str, **switches: bool) -> Model:
-    return Model(title, "transformer_cnn:TransformerCNN", switches, graph_safe=True)
+# What the field gives its models, in place of the inputs that the default recipe makes for Transformer_CNN.
+_USUAL_INPUTS = {"robust": False, "centre_sites": False, "mirror": 0.0}
 
 
+def _transformer_cnn(title: str, group: Group, fixed: Mapping[str, Any] | None = None, **switches: bool) -> Model:
+    return Model(title, "transformer_cnn:TransformerCNN", switches, graph_safe=True, fixed=fixed or {}, group=group)
+
+
+def _logistic(title: str, connectivity: str) -> Model:
+    fixed = {"connectivity": connectivity, "linear_path": True}
+    return Model(title, None, defaults=_USUAL_INPUTS, fixed=fixed, group="references")
+
+
+def _published(
+    title: str, network: str, rate: float, group: Group = "benchmarks", weights: str | None = None, **options: Any
+) -> Model:
+    """On Pearson matrices and with no linear path, for as long as the paper trains unless it stops improving."""
+    defaults = {"connectivity": "pearson", "linear_path": False, "learning_rate": rate, "epochs": 50, "patience": 10}
+    return Model(title, network, options, _USUAL_INPUTS | defaults, group=group, weights=weights)
+
+
+def _timm(title: str, name: str, rate: float, **options: Any) -> Model:
+    """A name with a tag, after the dot, starts from those weights."""
+    weights = name if "." in name else None
+    return _published(title, "image_networks:TimmNetwork", rate, weights=weights, architecture=name, **options)
+
+
+# `compare` fits them in this order, so the quick ones come first.
 MODELS = {
-    "transformer_cnn": _transformer_cnn("Transformer_CNN"),
-    "cnn_only": _transformer_cnn("Transformer_CNN without attention", attention=False),
-    "transformer_only": _transformer_cnn("Transformer_CNN without convolutions", convolution=False),
-    "concatenation": _transformer_cnn("Transformer_CNN without the interaction", interaction=False),
-    "linear_path": Model("Transformer_CNN's linear path alone", None, fixed={"linear_path": True}),
+    MAIN_MODEL: _transformer_cnn("Transformer_CNN", "main"),
+    "tangent_logistic": _logistic("Tangent-space logistic regression", "tangent"),
+    "pearson_logistic": _logistic("Pearson logistic regression", "pearson"),
+    "linear_path": Model("Transformer_CNN's linear path alone", None, fixed={"linear_path": True}, group="ablations"),
+    "network_only": _transformer_cnn("Transformer_CNN without the linear path", "ablations", {"linear_path": False}),
+    "cnn_only": _transformer_cnn("Transformer_CNN without attention", "ablations", attention=False),
+    "transformer_only": _transformer_cnn("Transformer_CNN without convolutions", "ablations", convolution=False),
+    "no_clinical": _transformer_cnn(
+        "Transformer_CNN without clinical data", "ablations", {"clinical": False, "features": None}
+    ),
+    "concatenation": _transformer_cnn("Transformer_CNN without the interaction", "ablations", interaction=False),
+    "brainnet_cnn": _published("BrainNetCNN", "references:brainnet_cnn", 3e-4, "references"),
+    "bnt": _published("Brain Network Transformer", "references:brain_network_transformer", 3e-4, "references"),
+    "transformer": _published("Transformer", "benchmarks:plain_transformer", 1e-3),
+    "cnn": _published("Three-layer CNN", "benchmarks:three_layer_cnn", 1e-3),
+    "shufflenet_v2": _published("ShuffleNetV2", "image_networks:shufflenet_v2", 1e-3),
+    "mobilenet_v2": _timm("MobileNetV2", "mobilenetv2_100.ra_in1k", 1e-3),
+    "efficientnet_b0": _timm("EfficientNet-B0", "efficientnet_b0.ra_in1k", 1e-3),
+    "regnet": _timm("RegNetY-1.6GF", "regnety_016", 1e-3),
+    "vit_se": _timm("ViT-S/16 with an SE 1-D CNN", "vit_small_patch16_224", 1e-4, sized=True, excite=True),
+    "convnext": _timm("ConvNeXt-T", "convnext_tiny", 1e-4),
+    "swin": _timm("Swin-T", "swin_tiny_patch4_window7_224", 1e-4, sized=True),
 }
+
+
+def choose_models(wanted: str | Iterable[str] = "all") -> list[str]:
+    """The main model and those that ``wanted`` names, singly or by group; as a list, or one text with commas."""
+    choices = {name: [name] for name in MODELS} | {"all": list(MODELS)}
+    for name, model in MODELS.items():
+        choices.setdefault(model.group, []).append(name)
+    chosen = {MAIN_MODEL}
+    for word in filter(None, map(str.strip, wanted.split(",") if isinstance(wanted, str) else wanted)):
+        key = word.casefold().replace("-", "_")
+        if key not in choices:
+            hint = did_you_mean(key, list(choices)) or f" Choose from: {', '.join(choices)}."
+            raise AdpipeError(f"There is no model or group of models '{word}'.{hint}")
+        chosen.update(choices[key])
+    return [name for name in MODELS if name in chosen]

@@ -1,0 +1,1 @@
+"""``adpipe compare``: many models on the same folds."""

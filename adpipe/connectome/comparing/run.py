@@ -1,0 +1,151 @@
+"""Fits what is not fitted yet, then scores every model against the same baseline."""
+
+import shutil
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from adpipe import files, tsv
+from adpipe.connectome.comparing.plan import Entry, model_entries, stage_entries
+from adpipe.connectome.comparing.report import write_report
+from adpipe.connectome.comparing.results import STAGE_TASKS, ComparisonResults, Fit, Row
+from adpipe.connectome.comparing.settings import check_comparable
+from adpipe.connectome.cross_validation import OutOfFold, collect, make_folds, run_jobs
+from adpipe.connectome.linear import BASELINES
+from adpipe.connectome.models import MAIN_MODEL, MODELS, choose_models
+from adpipe.connectome.results import RESEARCH_ONLY, title_of
+from adpipe.connectome.sample import Sample, load_sample
+from adpipe.connectome.settings import TrainSettings
+from adpipe.connectome.train import describe, predictions
+from adpipe.learn import metrics, store
+from adpipe.learn.devices import visible_devices
+from adpipe.learn.run_folder import FOLDS, METRICS, PREDICTIONS, REPORT, RunFolder
+from adpipe.progress import log
+
+TABLE = "comparison.tsv"
+
+
+def compare(
+    derivatives: str | Path = "derivatives",
+    output: str | Path | None = None,
+    settings: TrainSettings | None = None,
+    *,
+    models: str | Iterable[str] = "all",
+    stage_tasks: bool = True,
+    overwrite: bool = False,
+    device: str = "auto",
+    jobs: int | None = None,
+) -> ComparisonResults:
+    """Write the tables to a folder, by default ``runs/compare-<task>``, and return what its ``metrics.json`` holds.
+
+    The same call finishes an interrupted comparison. With other ``models``, it adds them to those in the folder.
+    """
+    settings = settings or TrainSettings()
+    check_comparable(settings)
+    chosen = choose_models(models)
+    on_cpu = visible_devices(device)[0].type == "cpu"
+    run = RunFolder(output or Path("runs") / f"compare-{settings.run_name}", "compare")
+    sample = load_sample(derivatives, settings, with_series=True)
+    log.info(describe(sample))
+    folds = make_folds(sample, settings)
+    entries = model_entries(sample, folds, settings) | stage_entries(sample, folds, settings)
+    wanted = [entry for name, entry in entries.items() if (stage_tasks if entry.stage_task else name in chosen)]
+    if repeats := [name for name in chosen if name not in entries]:
+        log.info(f"Not run, being the same as {MAIN_MODEL} with these data and settings: {', '.join(repeats)}.")
+
+    fingerprint = sample.fingerprint()
+    extends = not overwrite and run.holds(settings, fingerprint)
+    if extends and all(entry.is_fitted(run.root / FOLDS) for entry in wanted):
+        log.info(f"{run.root} already holds these models. --overwrite would fit them again.")
+        results = store.read_json(run.root / METRICS, ComparisonResults)
+    else:
+        with run.start(settings, fingerprint, overwrite or extends) as work:
+            if extends:
+                shutil.copytree(run.root / FOLDS, work / FOLDS, dirs_exist_ok=True)
+            _prepare([entry for entry in wanted if not entry.is_fitted(work / FOLDS)], on_cpu)
+            run_jobs([job for entry in wanted for job in entry.jobs(work / FOLDS)], device, jobs)
+            results = _finish(work, sample, settings, entries)
+    log.info(f"\n{results.summary()}\n{RESEARCH_ONLY}\nTable: {run.root / TABLE}\nReport: {run.root / REPORT}")
+    return results
+
+
+def _prepare(waiting: Sequence[Entry], on_cpu: bool) -> None:
+    """A download that fails should fail now, and not hours in."""
+    models = [MODELS[entry.settings.model] for entry in waiting]
+    if any(model.weights for model in models):
+        from adpipe.connectome.networks.image_networks import pretrained_weights
+
+        for entry in waiting:
+            pretrained_weights(entry.settings)
+    if on_cpu and any(model.group == "benchmarks" for model in models):
+        log.info(
+            "Without a GPU the benchmarks take hours on a few hundred scans. You can stop at any time and resume, "
+            "or get the other tables first with --models references,ablations."
+        )
+
+
+def _finish(work: Path, sample: Sample, settings: TrainSettings, entries: dict[str, Entry]) -> ComparisonResults:
+    fitted = [entry for entry in entries.values() if entry.is_fitted(work / FOLDS)]
+    rows: list[Row] = []
+    for task in dict.fromkeys(entry.stage_task for entry in fitted):
+        of_task = [(entry, collect(entry.jobs(work / FOLDS))) for entry in fitted if entry.stage_task == task]
+        rows += _score(of_task, task or settings.run_name)
+        table = pd.concat([predictions(entry.sample, tested, _scored(entry, tested)) for entry, tested in of_task])
+        tsv.write_frame(work / (f"predictions-{task}.tsv" if task else PREDICTIONS), table)
+    done = {entry.name for entry in fitted}
+    results = ComparisonResults(
+        target=sample.target,
+        classes=sample.classes,
+        synthetic=sample.source.synthetic,
+        features=sample.features,
+        rows=rows,
+        not_run={
+            name: "not asked for" if name in entries else f"the same as {MAIN_MODEL} with these data and settings"
+            for name in dict.fromkeys([*MODELS, *entries])
+            if name not in done
+        },
+        notes=sample.notes,
+        settings=settings,
+    )
+    tsv.write_frame(work / TABLE, results.table())
+    tsv.write_frame(work / "left_out.tsv", sample.left_out)
+    write_report(work, results)
+    files.write_json(work / METRICS, results)
+    return results
+
+
+def _scored(entry: Entry, tested: OutOfFold) -> list[str]:
+    return [entry.settings.model, *(name for name in BASELINES if name in tested.logits)]
+
+
+def _score(of_task: Sequence[tuple[Entry, OutOfFold]], task: str) -> list[Row]:
+    """The first entry is the main model's, which has the baselines."""
+    sample, main = of_task[0][0].sample, of_task[0][1]
+    labels, people = sample.labels[main.rows], sample.scans.people[main.rows]
+    baseline = "linear_combined" if sample.features else "linear"
+    rows = []
+    for entry, tested in of_task:
+        fit = Fit(
+            n_parameters=tested.records[0].n_parameters,
+            seconds=sum(record.seconds for record in tested.records),
+            epochs=float(np.mean([len(record.history.get("loss", [])) for record in tested.records])),
+            settings=entry.settings,
+        )
+        for name in _scored(entry, tested):
+            predicted = tested.probabilities(name)
+            group = "baselines" if name in BASELINES else MODELS[name].group
+            row = Row(
+                group=STAGE_TASKS if entry.stage_task else group,
+                task=task,
+                model=name,
+                title=title_of(name),
+                evaluation=metrics.evaluate(labels, predicted, people, sample.classes),
+                baseline=baseline,
+                minus_baseline=metrics.paired_difference(labels, predicted, main.probabilities(baseline), people),
+                minus_main=metrics.paired_difference(labels, predicted, main.probabilities(MAIN_MODEL), people),
+                fit=None if name in BASELINES else fit,
+            )
+            rows.append(row)
+    return rows

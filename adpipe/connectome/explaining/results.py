@@ -1,0 +1,153 @@
+"""An explanation's tables, and the sentences that say how far to believe them."""
+
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+import pandas as pd
+
+from adpipe.arrays import FloatArray
+from adpipe.connectome.explaining.attribution import TOLERANCE
+from adpipe.connectome.explaining.held_out import HeldOut
+from adpipe.connectome.explaining.ranking import chance_agreement, is_stable, rank_items
+from adpipe.connectome.results import Results, aligned
+from adpipe.learn.metrics import Estimate
+from adpipe.learn.run_folder import FORMAT_VERSION
+
+SYNTHETIC = "The data are synthetic. This ranking tests the software and says nothing about any disease."
+
+
+class Stability(msgspec.Struct, kw_only=True):
+    """Of the ranking of regions, of edges or of variables."""
+
+    n_items: int
+    n_stable: int
+    # The mean rank correlation between two folds
+    agreement: float | None
+    # Of all the attribution, in logits
+    total: float
+
+
+class Summary(msgspec.Struct, kw_only=True):
+    """``explanation.json``."""
+
+    format_version: int = FORMAT_VERSION
+    model: str
+    classes: list[str]
+    synthetic: bool
+    n_scans: int
+    n_people: int
+    n_folds: int
+    auc: Estimate
+    stability: dict[str, Stability]
+    chance_agreement: float | None
+    attention_agreement: float | None
+    integration_error: float
+    verdict: str
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """Each table is sorted by rank, and its index is the item's place in the atlas or in the upper triangle."""
+
+    summary: Summary
+    regions: pd.DataFrame
+    edges: pd.DataFrame
+    # None without clinical variables
+    variables: pd.DataFrame | None
+    # None for a model without attention over regions
+    attention: pd.DataFrame | None
+
+    def text(self) -> str:
+        """What ``adpipe explain`` prints."""
+        lines = _first_ten(self.regions, "region")
+        if self.variables is not None:
+            lines += _first_ten(self.variables, "variable")
+        return "\n".join([*lines, self.summary.verdict, *self.summary.notes, *[SYNTHETIC] * self.summary.synthetic])
+
+
+def _first_ten(table: pd.DataFrame, name: str) -> list[str]:
+    rows = [[name.capitalize(), "attribution", "rank by fold", "stable"]]
+    for row in table.head(10).to_dict("records"):
+        ranks = f"{row['best_rank']} to {row['worst_rank']}"
+        rows.append([row[name], f"{row['attribution']:+.4f}", ranks, "yes" if row["stable"] else "no"])
+    return [*aligned(rows), ""]
+
+
+def summarise(held_out: HeldOut, results: Results) -> Explanation:
+    names, people = np.array(held_out.scans.regions), held_out.scans.people
+    first, second = np.triu_indices(len(names), 1)
+    # Half of an edge goes to each of its ends, so that regions add up to the same total as edges.
+    ends = np.eye(len(names), dtype=np.float32) / 2
+    items: dict[str, tuple[dict[str, object], FloatArray]] = {
+        "regions": ({"region": names}, held_out.edges @ (ends[first] + ends[second])),
+        "edges": ({"region_1": names[first], "region_2": names[second]}, held_out.edges),
+    }
+    if results.features:
+        items["variables"] = ({"variable": results.features}, held_out.variables)
+    auc, n_folds = results.models[results.model].scores["auc"], len(set(held_out.folds))
+    beats_chance = auc.low is not None and auc.low > 0.5
+    tested = {name: mine for number, name in enumerate(results.classes) if (mine := held_out.labels == number).any()}
+
+    tables, stability = {}, {}
+    for kind, (identity, values) in items.items():
+        ranking = rank_items(values, people, held_out.folds, "attribution")
+        table = _named(ranking.table, identity)
+        table["stable"] = is_stable(table, n_folds) & beats_chance
+        table["magnitude"] = np.abs(values).mean(axis=0)
+        tables[kind] = table.assign(**{f"attribution_{name}": values[mine].mean(0) for name, mine in tested.items()})
+        stability[kind] = Stability(
+            n_items=len(table),
+            n_stable=int(table["stable"].sum()),
+            agreement=ranking.agreement,
+            total=float(table["attribution"].sum()),
+        )
+    by_class = pd.DataFrame({name: held_out.inputs[mine].mean(axis=0) for name, mine in tested.items()})
+    tables["edges"] = tables["edges"].assign(highest_in=by_class.idxmax(axis=1), lowest_in=by_class.idxmin(axis=1))
+
+    attention_agreement = None
+    if held_out.attention is not None:
+        ranking = rank_items(held_out.attention, people, held_out.folds, "attention", neutral=1)
+        # Attention depends on each fold's random start, so an interval over people would be too narrow.
+        tables["attention"] = _named(ranking.table.drop(columns=["low", "high", "q_value"]), {"region": names})
+        attention_agreement = ranking.agreement
+    summary = Summary(
+        model=results.model,
+        classes=results.classes,
+        synthetic=results.synthetic,
+        n_scans=len(people),
+        n_people=len(set(people)),
+        n_folds=n_folds,
+        auc=auc,
+        stability=stability,
+        chance_agreement=chance_agreement(n_folds),
+        attention_agreement=attention_agreement,
+        integration_error=held_out.error,
+        verdict=_verdict(stability, auc, beats_chance),
+        notes=_notes(held_out, results, n_folds),
+    )
+    ranked = {kind: table.sort_values("rank") for kind, table in tables.items()}
+    return Explanation(summary, ranked["regions"], ranked["edges"], ranked.get("variables"), ranked.get("attention"))
+
+
+def _named(table: pd.DataFrame, identity: dict[str, object]) -> pd.DataFrame:
+    return pd.concat([table[["rank"]], pd.DataFrame(identity), table.drop(columns="rank")], axis=1)
+
+
+def _verdict(stability: dict[str, Stability], auc: Estimate, beats_chance: bool) -> str:
+    if not beats_chance:
+        return f"No stable ranking: with an AUC of {auc.text()}, the model is not clearly better than chance."
+    if not any(found.n_stable for found in stability.values()):
+        return "No stable ranking: the model beats chance, but no single input clearly carries it."
+    counts = ", ".join(f"{found.n_stable} of {found.n_items} {kind}" for kind, found in stability.items())
+    return f"Stable over people and folds: {counts}. The rest may be noise."
+
+
+def _notes(held_out: HeldOut, results: Results, n_folds: int) -> list[str]:
+    notes = []
+    if n_folds == 1:
+        notes.append("The run has one fold, so stability is judged over people only.")
+    if held_out.error > TOLERANCE:
+        notes.append(f"The attributions are rough: in one fold they miss {held_out.error:.0%} of the model's output.")
+    return notes
