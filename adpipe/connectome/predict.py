@@ -10,6 +10,7 @@ import pandas as pd
 
 from adpipe import files, tsv
 from adpipe.arrays import BoolArray, FloatArray
+from adpipe.atlas import AAL90
 from adpipe.clinical import read_clinical
 from adpipe.connectome.classifier import Classifier
 from adpipe.connectome.final_model import FinalModel, scan_digests
@@ -81,7 +82,7 @@ def _check_source(trained: Description, folder: Derivatives, allow_other_denoisi
     new = folder.description
     names = dict.fromkeys([*trained.settings, *new.settings])
     changed = [name for name in names if trained.settings.get(name) != new.settings.get(name)]
-    if trained.regions != new.regions:
+    if (trained.regions, trained.atlas_checksum) != (new.regions, new.atlas_checksum):
         problem = f"atlas {trained.atlas} ({len(trained.regions)} regions), and {folder.root} has other regions"
         problem += f" ({new.atlas}, {len(new.regions)})."
     elif allow_other_denoising or (trained.origin == new.origin and not changed):
@@ -93,7 +94,7 @@ def _check_source(trained: Description, folder: Derivatives, allow_other_denoisi
         pairs = (f"{name} {trained.settings.get(name)} against {new.settings.get(name)}" for name in changed)
         problem = f"scans denoised in another way than those in {folder.root} ({'; '.join(pairs)})."
     if trained.origin == "import":
-        command = ["import", "SOURCE", "--atlas", trained.atlas]
+        command = ["import", "SOURCE", *(["--atlas", trained.atlas] if trained.atlas != AAL90 else [])]
     else:
         # Defaults may change between releases, so every setting is spelled out.
         command = ["preprocess", "INPUT"]

@@ -11,7 +11,7 @@ from adpipe.arrays import IntArray
 from adpipe.clinical import STAGES, Clinical, read_clinical
 from adpipe.connectome.scans import Scans, as_text, joined_table, read_scans
 from adpipe.connectome.settings import TrainSettings
-from adpipe.connectome.tasks import class_of_value, parse_task
+from adpipe.connectome.tasks import SIX_STAGE, class_of_value, parse_task
 from adpipe.connectome.where import named_column, satisfies
 from adpipe.derivatives import Derivatives, Description
 from adpipe.errors import AdpipeError
@@ -140,9 +140,12 @@ def _target(table: pd.DataFrame, settings: TrainSettings, clinical: Clinical | N
 
 def _ordered_values(table: pd.DataFrame, target: str, settings: TrainSettings) -> list[str]:
     values = set(table["_value"].dropna())
+    named = {value.casefold() for side in parse_task(settings.task or SIX_STAGE) or [] for value in side}
     if target == STAGE and values & set(STAGES):
-        return [stage for stage in STAGES if stage in values]
-    if len(values) > MAX_CLASSES and not (settings.task and parse_task(settings.task)) and not settings.where:
+        # ADNI's group "Patient" is no stage, and no part of "rest".
+        others = sorted(value for value in values.difference(STAGES) if value.casefold() in named)
+        return [stage for stage in STAGES if stage in values] + others
+    if len(values) > MAX_CLASSES and not named and not settings.where:
         raise _too_many_classes(target, len(values))
     return sorted(values)
 
@@ -207,6 +210,10 @@ def _notes(sample: Sample, settings: TrainSettings, clinical: Clinical | None) -
     few = [f"{name} ({count})" for name, count in sample.people_per_class.items() if count < settings.folds]
     if few and settings.split == "k-fold":
         notes.append(f"Classes with fewer people than folds, whose figures are rough: {', '.join(few)}.")
+    n_sites = pd.Series(sample.scans.sites).groupby(sample.labels).nunique()
+    if settings.split == "leave-site-out" and (n_sites == 1).any():
+        lone = ", ".join(np.asarray(sample.classes)[n_sites == 1])
+        notes.append(f"Classes from one site only, which cannot be learned when it is left out: {lone}.")
     changing = (pd.Series(sample.labels).groupby(sample.scans.people).nunique() > 1).sum()
     if changing:
         notes.append(f"People whose class changes: {changing}. Each scan keeps its label, and all share one fold.")

@@ -71,7 +71,7 @@ def joined_table(derivatives: Derivatives, clinical: Clinical | None) -> pd.Data
     for name, column in rows.reindex(scans["scan_id"]).reset_index(drop=True).items():
         has_both = name in scans and scans[name].notna().any()
         columns[name] = column.astype(object).where(column.notna(), scans[name]).infer_objects() if has_both else column
-    return pd.DataFrame(columns)
+    return pd.DataFrame(columns).replace([np.inf, -np.inf], np.nan)
 
 
 def read_scans(derivatives: Derivatives, table: pd.DataFrame, with_series: bool) -> Scans:
@@ -88,6 +88,8 @@ def read_scans(derivatives: Derivatives, table: pd.DataFrame, with_series: bool)
         series = scan.read_timeseries() if with_series else None
         if matrix.shape != pearson.shape[1:] or (series is not None and series.shape[1] != len(regions)):
             raise AdpipeError(f"{scan.scan_id} does not have the folder's {len(regions)} regions. Make it again.")
+        if np.isnan(matrix).all():
+            raise AdpipeError(f"{scan.matrix()} holds no value. Make the scan again.")
         pearson[row] = matrix
         if series is not None and robust is not None and shrinkage is not None:
             robust[row] = connectivity.robust_pearson(series)

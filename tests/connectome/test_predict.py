@@ -86,3 +86,12 @@ def test_scans_made_in_another_way_are_refused(trained, tmp_path, options, messa
 def test_the_runs_own_predictions_cannot_be_written_over(trained):
     with pytest.raises(AdpipeError, match="belongs to the run"):
         predict(trained[1], trained[0].root, trained[1] / "predictions.tsv")
+
+
+def test_an_atlas_with_the_same_names_and_other_voxels_is_refused(trained, tmp_path):
+    new = cohort(tmp_path, people_per_stage=1)
+    described = json.loads(new.description_file.read_text())
+    described["adpipe"]["atlas_checksum"] = "other"
+    new.description_file.write_text(json.dumps(described))
+    with pytest.raises(AdpipeError, match="other regions"):
+        predict(trained[1], new.root, allow_other_denoising=True)

@@ -87,3 +87,15 @@ def test_every_scan_is_used_or_left_out_with_a_reason(tmp_path):
     for number, word in enumerate(["quality control", "no stage", "contradicts", "one person", "outside the task"]):
         assert word in reasons[str(number)]
     assert len(load(folder, keep_conflicts=True).scans) == 8
+
+
+def test_a_value_that_is_no_stage_counts_only_where_the_task_names_it(tmp_path):
+    folder = write_cohort(tmp_path, ("CN", "AD", "Patient"), people_per_stage=2, series=False)
+    assert load(folder, task="AD-vs-rest").people_per_class == {"AD": 2, "rest": 2}
+    assert load(folder, task="CN-vs-patient").classes == ["CN", "Patient"]
+
+
+def test_an_infinite_value_is_missing(tmp_path):
+    folder = write_cohort(tmp_path, people_per_stage=2, series=False)
+    edit_table(folder.clinical_file, [0], moca="inf")
+    assert load(folder).scans.table["moca"].isna().tolist() == [True, False, False, False]
