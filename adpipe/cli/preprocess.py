@@ -1,3 +1,4 @@
+import signal
 import sys
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,9 @@ from adpipe.cli import _options
     "--participant-label", "participants", metavar="ID", multiple=True, help="Only this person. May be repeated."
 )
 @click.option("--shard", metavar="I/N", help="Only the I-th of N parts of the cohort, from 1.")
+@click.option("--slurm", "shards", type=int, metavar="N", help="Submit N shards to Slurm, each a job of --jobs cores.")
+@click.option("--sbatch-args", metavar="TEXT", help="For --slurm, as in '--partition=short --time=2:00:00'.")
+@click.option("--wait", is_flag=True, help="For --slurm: wait until the jobs have ended, and sum them up.")
 @click.option("--dry-run", is_flag=True, help="List what would be done.")
 @click.option("--reuse", type=_options.FOLDER, metavar="OLD", help="Make a variant from OLD's motion and warp.")
 @click.option("--converter", type=click.Choice(["dcm2niix", "dicom2nifti"]), help="Default: dcm2niix.")
@@ -25,7 +29,9 @@ from adpipe.cli import _options
 @click.option("--drop-last", type=int, metavar="N", help="Frames dropped at the end. Default: 6.")
 @click.option("--tr", "tr_s", type=float, metavar="SECONDS", help="The repetition time, in place of the files'.")
 @click.option("--slice-timing", metavar="ORDER|FILE", help="auto, none, ascending, odd-even ... or seconds per slice.")
-@click.option("--skull-strip", type=click.Choice(["template", "antspynet"]), help="Default: template.")
+@click.option(
+    "--skull-strip", type=click.Choice(["template", "antspynet"]), help="Default: $ADPIPE_SKULL_STRIP, else template."
+)
 @click.option("--normaliser", type=click.Choice(["builtin", "ants"]), help="Default: builtin.")
 @click.option("--fwhm", "fwhm_mm", type=float, metavar="MM", help="Smoothing. Default: 4.")
 @click.option("--motion-regressors", type=click.Choice([0, 6, 12, 24]), help="Default: 6.")
@@ -40,25 +46,48 @@ from adpipe.cli import _options
 @click.option("--scratch", type=_options.FOLDER, help="Where temporary files go. Default: $TMPDIR.")
 @_options.recipe
 @_options.any_setting
-def command(source: Path | None, extra: dict[str, str], **options: Any) -> None:
+def command(
+    source: Path | None, extra: dict[str, str], shards: int | None, sbatch_args: str | None, wait: bool, **options: Any
+) -> None:
     """Turn every BOLD run under INPUT into a connectivity matrix, with quality control.
 
     INPUT is a folder of DICOM, ADNI zips or BIDS, one zip, or a 4-D NIfTI file. The same command resumes an
     interrupted run and adds new scans.
     """
     from adpipe.cohort.selection import Selection
-    from adpipe.cohort.settings import preprocess_settings
+    from adpipe.cohort.settings import preprocess_settings, slurm_options
     from adpipe.fmri.settings import PreprocessSettings
 
     if source is None and options["reuse"] is None:
         raise click.UsageError("Missing argument 'INPUT'.")
+    if shards is None and (sbatch_args or wait):
+        raise click.UsageError("--sbatch-args and --wait need --slurm N.")
+    if shards is not None and options["shard"]:
+        raise click.UsageError("--slurm N submits every shard, so leave out --shard.")
     flags = {name: options.pop(name) for name in PreprocessSettings.__struct_fields__ if name in options}
     flags = extra | {name: value for name, value in flags.items() if value is not None}
     # Bad usage is refused before the heavy imports.
     preprocess_settings(options["recipe"], flags, options["reuse"])
     Selection.parse((), options["shard"])
 
+    if shards is not None and not options["dry_run"]:
+        slurm_options(shards, sbatch_args or "")
+        del options["shard"], options["dry_run"]
+
+        from adpipe.cohort.slurm import submit_preprocess
+
+        submission = submit_preprocess(source, shards=shards, sbatch_args=sbatch_args or "", **options, **flags)
+        if wait:
+            submission.wait()
+            sys.exit(max(job.status or 0 for job in submission.jobs))
+        return
+
     from adpipe.cohort.run import preprocess
 
-    summary = preprocess(source, **options, **flags)
+    # Schedulers stop a job with SIGTERM. Unwinding removes the scratch folder from the node.
+    before = signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))
+    try:
+        summary = preprocess(source, **options, **flags)
+    finally:
+        signal.signal(signal.SIGTERM, before)
     sys.exit(1 if summary.count("failed") and not options["dry_run"] else 0)
