@@ -10,7 +10,7 @@ RUN apt-get update \
 ENV PATH=/opt/adpipe/venv/bin:$PATH
 
 COPY docker/requirements.txt /opt/adpipe/
-RUN pip install --no-cache-dir --no-deps --only-binary :all: -r /opt/adpipe/requirements.txt
+RUN pip install --no-cache-dir --no-deps -r /opt/adpipe/requirements.txt
 
 COPY pyproject.toml README.md LICENSE /opt/adpipe/source/
 COPY adpipe /opt/adpipe/source/adpipe
