@@ -16,7 +16,7 @@ from adpipe.cells.images import resize
 SIDE_PX = 160
 # Unrelated spectra correlate with a standard deviation of 0.01.
 _MIN_SPECTRAL_SIMILARITY = 0.03
-_MISSES_PER_IMAGE = 6
+_MISSES_PER_IMAGE = 4
 # Between unrelated fields the best shift is about as good as the second best.
 _MIN_PEAK_RATIO = 2.5
 _COPY_CORRELATION = 0.8
