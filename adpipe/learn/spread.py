@@ -12,6 +12,7 @@ from typing import TypeVar
 
 import torch
 from joblib.externals.loky import ProcessPoolExecutor
+from tqdm import tqdm
 
 from adpipe.errors import AdpipeError
 
@@ -29,7 +30,7 @@ def spread(
 ) -> Iterator[Result]:
     """``function(job, device)`` for each job, in the order that they finish. One worker means this process."""
     n_threads = torch.get_num_threads()
-    default = len(devices) if devices[0].type == "cuda" else min(n_threads, _MAX_CPU_WORKERS)
+    default = len(devices) if devices[0].type == "cuda" else _cpu_workers(n_threads, len(jobs))
     n_workers = min(n_workers or default, len(jobs))
     if n_workers <= 1:
         yield from (_call(function, job, devices[0]) for job in jobs)
@@ -55,23 +56,30 @@ def spread(
             worker.shutdown(kill_workers=True)
 
 
+def _cpu_workers(n_cores: int, n_jobs: int) -> int:
+    """Jobs that would be left over for a last round, with cores idle, share the first round instead."""
+    return min(n_cores + n_jobs % n_cores, _MAX_CPU_WORKERS)
+
+
 def _worker(number: int, n_threads: int) -> ProcessPoolExecutor:
     environment = {f"{library}_NUM_THREADS": str(n_threads) for library in ("OMP", "MKL", "OPENBLAS")}
     environment["TQDM_POSITION"] = str(number)
     # Otherwise glibc hands each step's activations back to the kernel, and the next step faults them in again.
     environment |= {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**29)}
-    return ProcessPoolExecutor(1, initializer=_end_with_parent, initargs=(os.getpid(),), env=environment)
+    return ProcessPoolExecutor(1, initializer=_start_worker, initargs=(os.getpid(),), env=environment)
 
 
-def _end_with_parent(parent: int) -> None:
-    """An orphan would go on writing into a run that is being resumed."""
+def _start_worker(parent: int) -> None:
+    # tqdm's own lock is a semaphore, which a killed worker would leak with a warning.
+    tqdm.set_lock(threading.RLock())
 
-    def watch() -> None:
+    def end_with_parent() -> None:
+        """An orphan would go on writing into a run that is being resumed."""
         while os.getppid() == parent:
             time.sleep(0.2)
         os._exit(1)
 
-    threading.Thread(target=watch, daemon=True).start()
+    threading.Thread(target=end_with_parent, daemon=True).start()
 
 
 def _call(function: Callable[[Job, torch.device], Result], job: Job, device: torch.device) -> Result:
