@@ -123,24 +123,25 @@ def _objection(resources: list[str], options: list[str]) -> str:
 def _submit(command: list[str], shards: int, resources: list[str], options: list[str], folder: Path) -> list[Job]:
     from adpipe.fmri.nodes import nipype  # With its calls home turned off.
 
-    # SLURMGraph quotes no path, so it is given only plain, relative ones.
+    # SLURMGraph quotes no path, so its own are kept plain and relative.
     workflow = nipype.Workflow("graph", base_dir=".")
     workflow.config["execution"] = {"create_report": False, "check_version": False}
     jobs = [Job(shard, "", folder) for shard in range(1, shards + 1)]
     for job in jobs:
         line = shlex.join([*command, f"--shard={job.shard}/{shards}"])
         node = nipype.Node(nipype.interfaces.base.CommandLine(line), f"adpipe_{job.shard}_of_{shards}")
-        logs = f"--output={job.log.name} --error={job.log.name}"
+        pattern = str(job.log).replace("%", "%%")  # Slurm expands %j and the like anywhere in the path.
+        words = shlex.join([f"--output={pattern}", f"--error={pattern}", *options])
         node.plugin_args = {
             "overwrite": True,
             "template": _SCRIPT.format(resources=shlex.join(resources), command=line, status_file=job.status_file.name),
             # SLURMGraph keeps neither the job's id nor a refusal, so sbatch's answer goes to a file.
-            "sbatch_args": f"{logs} {shlex.join(options)} >graph/{job.shard}.answer 2>&1",
+            "sbatch_args": f"{words} >graph/{job.shard}.answer 2>&1",
         }
         workflow.add_nodes([node])
     nipype.logging.getLogger("nipype.workflow").disabled = True
     with chdir(folder):
-        workflow.run(plugin="SLURMGraph")
+        workflow.run(plugin="SLURMGraph", plugin_args={"dont_resubmit_completed_jobs": False})
     answers = [(folder / "graph" / f"{job.shard}.answer").read_text(errors="replace") for job in jobs]
     shutil.rmtree(folder / "graph")
 
