@@ -21,6 +21,8 @@ from adpipe.learn.pretrained import create_pretrained
 
 # The height that cells are scaled to, about that of objects in a normalised photograph.
 _CELL_CONTRAST = 2.5
+# Times the 99.9th percentile.
+_HOT_PIXEL = 4.0
 # Keeps a feature that hardly varies in training from being blown up.
 _VARIANCE_FLOOR = 0.1
 
@@ -54,7 +56,10 @@ def equalise_contrast(images: Tensor) -> Tensor:
     ratio of the fourth moment to the second measures the cells themselves, however few there are.
     """
     centred = images - images.mean(dim=(1, 2, 3), keepdim=True)
-    centred = centred / centred.abs().amax(dim=(1, 2, 3), keepdim=True).clamp_min(1e-6)
+    highest = centred.abs().flatten(1).topk(centred[0].numel() // 1000 + 1).values[..., None, None, None]
+    # A hot pixel would rule the fourth moment.
+    ceiling = torch.minimum(highest[:, 0], _HOT_PIXEL * highest[:, -1]).clamp_min(1e-6)
+    centred = (centred / ceiling).clamp(-1, 1)
     squares = centred.square()
     ratio = squares.sum(dim=(1, 2, 3), keepdim=True) / (squares.square().sum(dim=(1, 2, 3), keepdim=True) + 1e-9)
     return (centred * (_CELL_CONTRAST * ratio.sqrt())).clamp(-CLIP_SD, CLIP_SD)

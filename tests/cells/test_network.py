@@ -90,6 +90,13 @@ def test_cells_get_the_same_contrast_however_few_they_are():
     torch.testing.assert_close(equalise_contrast(0.1 * sparse + 0.5).max(), equalise_contrast(dense).max())
 
 
+def test_a_hot_pixel_does_not_dim_the_cells():
+    clean = torch.tensor(field(0, size=(256, 256)) / 65535, dtype=torch.float32)[None, None]
+    hot = clean.clone()
+    hot[..., 9, 9] = 1
+    assert equalise_contrast(hot).std() > 0.8 * equalise_contrast(clean).std()
+
+
 def test_left_out_residuals_equal_those_of_refitting():
     random = np.random.default_rng(0)
     design, targets, groups = random.normal(size=(20, 30)), random.normal(size=(20, 3)), random.integers(6, size=20)
