@@ -61,7 +61,7 @@ def test_every_published_network_trains_and_hears_both_inputs(name, cohort):
     assert not classifier.module.edge_weights.any()
 
 
-@pytest.mark.parametrize("name", ["brainnet_cnn", "bnt", "transformer", "cnn"])
+@pytest.mark.parametrize("name", ["brainnet_cnn", "bnt", "transformer", "cnn", "shufflenet_v2"])
 def test_small_networks_learn_a_planted_effect_from_raw_matrices(name, cohort):
     settings = TrainSettings(model=name, epochs=12, batch_size=6, clinical=False).for_model()
     sample = load_sample(cohort, settings)

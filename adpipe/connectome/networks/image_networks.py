@@ -2,7 +2,7 @@
 
 import math
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import timm
 import torch
@@ -32,11 +32,24 @@ def _side(n_regions: int) -> int:
     return max(math.ceil(n_regions / _STRIDE), 2) * _STRIDE
 
 
-def _as_image(n_regions: int, network: nn.Module) -> nn.Sequential:
+class _AsImage(nn.Sequential):
     """Pads with zeros: resizing would blend the edges of unrelated regions."""
-    margin = _side(n_regions) - n_regions
-    network.to(memory_format=torch.channels_last)
-    return nn.Sequential(nn.Unflatten(1, (1, n_regions)), nn.ZeroPad2d((0, margin, 0, margin)), network)
+
+    def __init__(self, n_regions: int, network: nn.Module) -> None:
+        margin = _side(n_regions) - n_regions
+        super().__init__(nn.Unflatten(1, (1, n_regions)), nn.ZeroPad2d((0, margin, 0, margin)), network)
+        self.to(memory_format=torch.channels_last)
+
+    def train(self, mode: bool = True) -> Self:
+        """Batch norm keeps the mean of each epoch's own batches.
+
+        An epoch has so few that the usual moving average would still hold its start, or ImageNet's statistics.
+        """
+        for layer in self.modules():
+            if mode and isinstance(layer, nn.BatchNorm2d):
+                layer.momentum = None
+                layer.reset_running_stats()
+        return super().train(mode)
 
 
 class TimmNetwork(Published):
@@ -45,7 +58,7 @@ class TimmNetwork(Published):
     ) -> None:
         size: dict[str, Any] = {"img_size": _side(shape.n_regions)} if sized else {}
         network: Any = timm.create_model(architecture, in_chans=1, num_classes=0, **size)
-        encoder, gate = _as_image(shape.n_regions, network), SqueezeExcite() if excite else None
+        encoder, gate = _AsImage(shape.n_regions, network), SqueezeExcite() if excite else None
         super().__init__(shape, encoder, network.head_hidden_size, settings.dropout, gate)
         self.settings, self.architecture = settings, architecture
 
@@ -62,4 +75,4 @@ def shufflenet_v2(shape: Shape, settings: TrainSettings) -> nn.Module:
     n_features = network.fc.in_features
     network.conv1[0] = nn.Conv2d(1, network.conv1[0].out_channels, 3, stride=2, padding=1, bias=False)
     network.fc = nn.Identity()
-    return Published(shape, _as_image(shape.n_regions, network), n_features, settings.dropout)
+    return Published(shape, _AsImage(shape.n_regions, network), n_features, settings.dropout)
