@@ -1,0 +1,47 @@
+"""The examples, run as a user would. tests/cells runs the microscopy one."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from adpipe.derivatives import Derivatives
+from adpipe.tsv import read_frame
+from tests.conftest import REPOSITORY
+
+
+def run(example, folder):
+    script = REPOSITORY / "examples" / example
+    command = [sys.executable, script] if script.suffix == ".py" else [script]
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    ended = subprocess.run([*command, "my results"], cwd=folder, env=environment, capture_output=True, text=True)
+    assert ended.returncode == 0, ended.stdout + ended.stderr
+    return folder / "my results"
+
+
+def metrics(run_folder):
+    assert (run_folder / "report.html").exists()
+    return json.loads((run_folder / "metrics.json").read_text())
+
+
+def test_adni_from_download_to_report(tmp_path):
+    folder = run("adni.sh", tmp_path)
+    assert list(Derivatives(folder / "derivatives").read_scans()["status"]) == ["ok"] * 14
+    found = metrics(folder / "six-stage")
+    assert (found["synthetic"], found["n_people"], len(found["classes"])) == (True, 12, 6)
+
+
+def test_own_time_series_show_their_planted_difference(tmp_path):
+    found = metrics(run("own_time_series.sh", tmp_path) / "run")
+    assert found["n_people"] == 40
+    assert found["models"]["transformer_cnn"]["scores"]["auc"]["value"] > 0.9
+
+
+def test_python_api_predicts_new_people(tmp_path):
+    folder = run("python_api.py", tmp_path)
+    assert Derivatives(folder / "derivatives").description.settings["fwhm_mm"] == 6
+    assert (folder / "run" / "explain" / "report.html").exists()
+    predictions = read_frame(folder / "predictions.tsv", [])
+    assert len(predictions) == 6
+    assert (predictions["predicted"] == predictions["label"]).sum() >= 5
