@@ -75,7 +75,8 @@ def _fit_linear_path(
     twins = mirror_edges(sample.scans.regions)
     blocks = [fit_edges(sample, edges + settings.mirror * edges[:, twins], settings.seed)]
     if sample.features:
-        blocks.append(fit_variables(sample, variables, variables.encode(sample.scans.table), settings.seed))
+        clinical = variables.encode(sample.scans.table)
+        blocks.append(fit_variables(sample, variables, clinical, sample.feature_groups, settings.seed))
     linear = combine(blocks, sample.labels, len(sample.classes))
     on_edges, on_clinical = np.split(linear.weights.T, [edges.shape[1]], axis=1)
     on_edges = on_edges + settings.mirror * on_edges[:, twins]

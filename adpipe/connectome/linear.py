@@ -1,7 +1,6 @@
 """Logistic regression on edges and on variables: the baselines, and the blocks of the model's linear path."""
 
-from collections.abc import Collection
-from dataclasses import replace
+from collections.abc import Collection, Mapping
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,7 @@ from adpipe.connectome.sample import Sample
 from adpipe.connectome.scans import Scans
 from adpipe.connectome.settings import TrainSettings
 from adpipe.connectome.variables import VariableEncoder
-from adpipe.learn.linear import Linear, combine, fit_evidence
+from adpipe.learn.linear import Linear, combine, fit_evidence, log_prior
 
 BASELINES = {
     "majority": "Majority class",
@@ -21,16 +20,37 @@ BASELINES = {
     "linear_combined": "Linear on connectivity and clinical data",
     "nuisance_only": "Nuisance only",
 }
+# The blend has a weight for each group, and many would fit the inner folds' noise.
+_MAX_GROUPS = 12
+_GROUP_PENALTY = (0.3,)
 
 
 def fit_edges(sample: Sample, edges: FloatArray, seed: int) -> Linear:
     return fit_evidence(edges, sample.labels, sample.scans.people, len(sample.classes), seed)
 
 
-def fit_variables(sample: Sample, variables: VariableEncoder, encoded: FloatArray, seed: int) -> Linear:
+def fit_variables(
+    sample: Sample, variables: VariableEncoder, encoded: FloatArray, group_of: Mapping[str, str], seed: int
+) -> Linear:
+    """A blend of a fit to all variables and a fit to each group of them, so that MoCA or motion stands out.
+
+    A variable that ``group_of`` lacks is a group of its own.
+    """
+    labels, n_classes = sample.labels, len(sample.classes)
     scale = variables.linear_scale(encoded)
-    linear = fit_evidence(encoded * scale, sample.labels, sample.scans.people, len(sample.classes), seed)
-    return replace(linear, weights=linear.weights * scale[:, None])
+    group_of_column = np.repeat([group_of.get(one.name, one.name) for one in variables.variables], variables.widths)
+    groups = [np.flatnonzero(group_of_column == group) for group in np.unique(group_of_column)]
+    subsets = [np.arange(len(scale)), *(groups if 1 < len(groups) <= _MAX_GROUPS else [])]
+    blocks = [
+        fit_evidence(
+            (encoded * scale)[:, columns], labels, sample.scans.people, n_classes, seed, _GROUP_PENALTY if n else None
+        )
+        for n, columns in enumerate(subsets)
+    ]
+    blend, prior = combine(blocks, labels, n_classes), log_prior(labels, n_classes)
+    weights = np.zeros((len(scale), n_classes))
+    np.add.at(weights, np.concatenate(subsets), blend.weights)
+    return Linear(weights * scale[:, None], blend.bias - prior, blend.held_out - prior)
 
 
 def baseline_logits(
@@ -43,18 +63,22 @@ def baseline_logits(
         linear = combine([fitted for fitted, _ in blocks], labels, n_classes)
         return np.hstack([features for _, features in blocks]) @ linear.weights + linear.bias
 
-    def table_block(known: pd.DataFrame, new: pd.DataFrame) -> tuple[Linear, FloatArray]:
+    def table_block(known: pd.DataFrame, new: pd.DataFrame, group_of: Mapping[str, str]) -> tuple[Linear, FloatArray]:
         variables = VariableEncoder.fit(known, list(known.columns))
-        return fit_variables(training, variables, variables.encode(known), settings.seed), variables.encode(new)
+        return fit_variables(training, variables, variables.encode(known), group_of, settings.seed), variables.encode(
+            new
+        )
 
     certain = np.where(np.arange(n_classes) == np.bincount(labels).argmax(), 0.0, -np.inf)
     encoder = EdgeEncoder(EdgeRecipe.for_baselines(settings, training.scans))
     edges = fit_edges(training, encoder.fit(training.scans, study_sites), settings.seed), encoder.encode(test)
     results = {"majority": np.tile(certain, (len(test), 1)), "linear": logits(edges)}
     if training.features:
-        clinical = table_block(training.scans.table[training.features], test.table)
+        clinical = table_block(training.scans.table[training.features], test.table, training.feature_groups)
         results |= {"clinical_only": logits(clinical), "linear_combined": logits(edges, clinical)}
-    results["nuisance_only"] = logits(table_block(_nuisance(training, training.scans), _nuisance(training, test)))
+    nuisance = _nuisance(training, training.scans)
+    missingness = dict.fromkeys(nuisance.columns.drop(training.nuisance), "missingness")
+    results["nuisance_only"] = logits(table_block(nuisance, _nuisance(training, test), missingness))
     return results
 
 

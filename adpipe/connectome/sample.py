@@ -33,6 +33,8 @@ class Sample:
     class_of_value: dict[str, str]
     features: list[str]
     source: Description
+    # For the paper's variables: demographics, family_history and so on.
+    feature_groups: dict[str, str] = field(default_factory=dict)
     # scan_id, participant_id, reason, detail
     left_out: pd.DataFrame = field(default_factory=pd.DataFrame)
     # What a reader of the scores should know about the sample.
@@ -107,6 +109,7 @@ def load_sample(derivatives: str | Path, settings: TrainSettings, with_series: b
         class_of_value={value: name for value, name in mapping.items() if name in classes},
         features=features,
         source=source,
+        feature_groups={name: clinical.variables[name].group for name in clinical.default_features} if clinical else {},
         left_out=pd.DataFrame(sieve.left_out, columns=["scan_id", "participant_id", "reason", "detail"]),
     )
     return replace(sample, notes=_notes(sample, settings, clinical))

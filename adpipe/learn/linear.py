@@ -36,7 +36,14 @@ class Linear:
     held_out: FloatArray
 
 
-def fit_evidence(features: FloatArray, labels: IntArray, groups: Array, n_classes: int, seed: int) -> Linear:
+def fit_evidence(
+    features: FloatArray,
+    labels: IntArray,
+    groups: Array,
+    n_classes: int,
+    seed: int,
+    penalties: Sequence[float] | None = None,
+) -> Linear:
     """Classes are weighted equally, so the logits hold the features' evidence and not the classes' sizes."""
     mean = features.mean(axis=0, dtype=float)
     centred = (features - mean).astype(np.float32)
@@ -49,7 +56,7 @@ def fit_evidence(features: FloatArray, labels: IntArray, groups: Array, n_classe
     counts = targets.T @ used
     row_weights = used * used.sum(axis=0) / n_classes / np.maximum(counts, 1)[labels]
     # With more features than rows, weaker penalties than these only cost time.
-    penalties = PENALTIES[:4] if design.shape[1] > len(design) else PENALTIES
+    penalties = penalties or (PENALTIES[:4] if design.shape[1] > len(design) else PENALTIES)
     weights, logits = solve(design, targets, row_weights, penalties)
     held_out = logits[np.arange(len(labels)), parts]
     best = np.argmin([_fit_scales([held_out[:, number]], labels)[1] for number in range(len(penalties))])

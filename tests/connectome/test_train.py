@@ -201,3 +201,22 @@ def test_bad_usage_is_refused(arguments, message):
 def test_a_device_that_is_not_there_is_refused(six_stage, tmp_path):
     with pytest.raises(AdpipeError, match="no device 'cuda:99'"):
         train(six_stage[0].root, tmp_path, device="cuda:99")
+
+
+def test_one_telling_variable_among_many_is_found_by_the_baselines(tmp_path):
+    folder = write_cohort(tmp_path / "derivatives", people_per_stage=40, effect=0, moca_effect=2, series=False)
+    sample, random = load_sample(folder.root, QUICK), np.random.default_rng(0)
+    noise = {f"history_{number}": random.normal(size=80) for number in range(60)}
+    table = sample.scans.table.assign(
+        **noise, mean_fd=sample.scans.table["moca"], site=random.integers(30, size=80).astype(str)
+    )
+    groups = sample.feature_groups | dict.fromkeys(noise, "medical_history")
+    sample = replace(sample, scans=replace(sample.scans, table=table), features=list(groups), feature_groups=groups)
+    settings = QUICK.replace(model="linear_path")
+    jobs = cross_validation.fold_jobs(
+        sample, cross_validation.make_folds(sample, settings), settings, tmp_path, baselines=True
+    )
+    cross_validation.run_jobs(jobs)
+    best = point_scores(sample.labels, np.outer(table["moca"], [1, -1]))["auc"]
+    for name in ("linear_path", "clinical_only", "nuisance_only"):
+        assert point_scores(sample.labels, cross_validation.collect(jobs).probabilities(name))["auc"] > best - 0.04
