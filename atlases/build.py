@@ -48,11 +48,13 @@ def build_tissues() -> None:
     air = [((0, 22, -32), (15, 26, 14)), ((52, -22, -38), (16, 18, 12)), ((-52, -22, -38), (16, 18, 12))]
     dropout = brain * np.max([np.exp(-0.5 * (((world - at) / spread) ** 2).sum(-1)) for at, spread in air], axis=0)
 
-    pools, _ = ndimage.label(ndimage.binary_erosion((fluid > 0.7) & (depth > 20) & (height > 0)))
-    largest = np.argsort(np.bincount(pools.ravel())[1:])[-2:] + 1
-    ventricles = ndimage.binary_dilation(np.isin(pools, largest)) & (fluid > 0.7)
+    # The lateral ventricles are the deep fluid above the commissures, less the fissure and cisterns of the midline.
+    side, front = np.abs(world[..., 0]), world[..., 1]
+    lateral = (side > np.where(front < -24, 10, 2)) & (side < 36) & (front > -64) & (front < 28)
+    pools, _ = ndimage.label((fluid > 0.6) & lateral & (height >= 0) & (height < 32))
+    ventricles = np.isin(pools, np.argsort(np.bincount(pools.ravel())[1:])[-2:] + 1)
     # Ventricles grow by several millimetres with age, so white matter near them is not used.
-    deep_white = ndimage.binary_erosion(white > 0.9) & (distance_mm(~ventricles) > 10) & (height > 0)
+    deep_white = ndimage.binary_erosion(white > 0.9) & (distance_mm(~ventricles) > 8) & (height > 0)
 
     maps = [grey, white, fluid * deep, fluid * (1 - deep), rim, neck, dropout, deep_white, ventricles]
     save(np.round(np.clip(np.stack(maps, -1), 0, 1) * 255), AFFINE, "mni_tissues.nii.gz")

@@ -1,5 +1,7 @@
 """Head motion. A frame's 4×4 matrix takes a point of the reference, in RAS mm, to where it is in that frame."""
 
+from functools import cache
+
 import numpy as np
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
@@ -7,7 +9,7 @@ from scipy.spatial.transform import Rotation
 from adpipe.arrays import FloatArray
 from adpipe.errors import ScanError
 from adpipe.fmri.foreground import foreground
-from adpipe.fmri.sampling import inside, linear
+from adpipe.fmri.sampling import Spline, inside
 from adpipe.fmri.smoothing import smooth
 from adpipe.volumes import Bold, Grid, Volume, transform
 
@@ -15,6 +17,10 @@ PARAMETERS = ("trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z")
 HEAD_RADIUS_MM = 50.0
 _CONVERGED_MM = 0.02
 _MOST_STEPS = 40
+_WEIGHT_FWHM_MM = 20.0
+_JUMP_MM = 0.5
+_JUMP_FWHM_MM, _JUMP_POINTS = 8.0, 5000
+_DERIVATIVE = np.array([1, -8, 0, 8, -1]) / 12
 _EDGE_VOXELS = 1.5
 _BOX_MARGIN_VOXELS = 4
 
@@ -31,11 +37,14 @@ class _Aligner:
     def __init__(self, reference: Volume, n_points: int) -> None:
         self.grid = grid = reference.grid
         self.to_index = np.linalg.inv(grid.affine)
-        # Smoothing is one-sided at the edge of the field of view, which matters when that edge cuts the brain.
+        # Interpolation is one-sided at the edge of the field of view, which matters when that edge cuts the brain.
         self.margin = np.minimum(_EDGE_VOXELS, (np.array(grid.shape) - 2) // 4)
         index = np.indices(grid.shape, dtype=np.float32).reshape(3, -1)
-        gradient = (self.to_index[:3, :3].T @ np.reshape(np.gradient(reference.data), (3, -1))).astype(np.float32)
-        steepness = (gradient**2).sum(axis=0) * inside(grid.shape, index, self.margin)
+        slopes = [ndimage.correlate1d(reference.data, _DERIVATIVE, axis, mode="nearest").ravel() for axis in range(3)]
+        gradient = self.to_index[:3, :3].T.astype(np.float32) @ slopes
+        # Eyes, scalp and ghosts move on their own; the neighbourhood's brightness tells them from the brain.
+        weight = np.maximum(smooth(reference.data, grid, _WEIGHT_FWHM_MM), 0).ravel()
+        steepness = weight * (gradient**2).sum(axis=0) * inside(grid.shape, index, self.margin)
         count = min(n_points, np.count_nonzero(steepness) // 2)
         if count < 100:
             raise ScanError("the images have no structure to align: they are blank or far too small.")
@@ -47,24 +56,30 @@ class _Aligner:
         turning = np.cross(world - self.centre[:, None], gradient[:, chosen], axis=0) / HEAD_RADIUS_MM
         # Brightness and the blur of interpolation are fitted too, so that neither is mistaken for motion.
         blur = [ndimage.correlate1d(reference.data, [1, -2, 1], axis).ravel()[chosen] for axis in range(3)]
-        self.jacobian = np.vstack([gradient[:, chosen], turning, self.target, *blur]).astype(np.float32)
+        self.scale = np.sqrt(weight[chosen] / weight.max())
+        self.jacobian = np.vstack([gradient[:, chosen], turning, self.target, *blur]).astype(np.float32) * self.scale
         self.hessian = self.jacobian.astype(float) @ self.jacobian.T
         self.hessian += 1e-6 * np.diag(np.diag(self.hessian)) + 1e-12 * np.eye(len(self.hessian))
 
-    def align(self, frame: FloatArray, matrix: FloatArray) -> FloatArray:
+    def step(self, frame: Spline, matrix: FloatArray) -> tuple[FloatArray, float]:
+        """A better matrix, and about how many mm it differs by."""
+        points = transform(self.to_index @ matrix @ self.grid.affine, self.points)
+        residual = (frame.at(points) - self.target) * self.scale
+        lost = np.flatnonzero(~inside(self.grid.shape, points, self.margin - 0.25))
+        if len(lost) > 0.9 * len(residual):
+            return matrix, 0
+        residual[lost] = 0
+        unseen = self.jacobian.take(lost, axis=1).astype(float)
+        fit = np.linalg.solve(self.hessian - unseen @ unseen.T, self.jacobian @ residual)
+        undo = -fit[:6] / max(1 + fit[6], 0.2)
+        change = _rigid(Rotation.from_rotvec(undo[3:] / HEAD_RADIUS_MM).as_matrix(), undo[:3], self.centre)
+        return matrix @ change, float(np.abs(undo).max())
+
+    def align(self, frame: Spline, matrix: FloatArray, change_mm: float = np.inf) -> FloatArray:
         for _ in range(_MOST_STEPS):
-            points = transform(self.to_index @ matrix @ self.grid.affine, self.points)
-            residual = linear(frame, points) - self.target
-            lost = np.flatnonzero(~inside(self.grid.shape, points, self.margin - 0.25))
-            if len(lost) > 0.9 * len(residual):
+            if change_mm < _CONVERGED_MM:
                 break
-            residual[lost] = 0
-            unseen = self.jacobian.take(lost, axis=1).astype(float)
-            step = np.linalg.solve(self.hessian - unseen @ unseen.T, self.jacobian @ residual)
-            undo = -step[:6] / max(1 + step[6], 0.2)
-            matrix = matrix @ _rigid(Rotation.from_rotvec(undo[3:] / HEAD_RADIUS_MM).as_matrix(), undo[:3], self.centre)
-            if np.abs(undo).max() < _CONVERGED_MM:
-                break
+            matrix, change_mm = self.step(frame, matrix)
         return matrix
 
 
@@ -74,7 +89,7 @@ def _rigid(rotation: FloatArray, shift: FloatArray, centre: FloatArray) -> Float
     return matrix
 
 
-def estimate_motion(bold: Bold, fwhm_mm: float = 5.0, n_points: int = 20_000) -> FloatArray:
+def estimate_motion(bold: Bold, fwhm_mm: float = 0.0, n_points: int = 60_000) -> FloatArray:
     """``(frames, 4, 4)``, relative to the run's most typical frame."""
     start = typical_frame(bold)
     head = foreground(Volume(bold.frame(start), bold.grid))
@@ -84,14 +99,21 @@ def estimate_motion(bold: Bold, fwhm_mm: float = 5.0, n_points: int = 20_000) ->
     affine[:, 3] = bold.grid.affine @ [*(edge.start for edge in box), 1]
     grid = Grid(head[box].shape, affine)
 
-    def blurred(frame: int) -> FloatArray:
-        return smooth(bold.stored[frame][box], grid, fwhm_mm)
+    def blurred(frame: int, by_mm: float) -> FloatArray:
+        stored = bold.stored[frame][box]
+        return smooth(stored, grid, by_mm) if by_mm else stored.astype(np.float32)
 
-    aligner = _Aligner(Volume(blurred(start), grid), n_points)
+    # Blur lets brain activity pass for motion, so it is used only to catch up with a jump.
+    fine = _Aligner(Volume(blurred(start, fwhm_mm), grid), n_points)
+    coarse = cache(lambda: _Aligner(Volume(blurred(start, _JUMP_FWHM_MM), grid), _JUMP_POINTS))
     matrices = np.tile(np.eye(4), (len(bold), 1, 1))
     for frames, back in ((range(start + 1, len(bold)), -1), (range(start - 1, -1, -1), 1)):
         for frame in frames:
-            matrices[frame] = aligner.align(blurred(frame), matrices[frame + back])
+            image = Spline(blurred(frame, fwhm_mm))
+            matrix, change_mm = fine.step(image, matrices[frame + back])
+            if change_mm > _JUMP_MM:
+                matrix = coarse().align(Spline(blurred(frame, _JUMP_FWHM_MM)), matrix)
+            matrices[frame] = fine.align(image, matrix, change_mm)
     return matrices
 
 

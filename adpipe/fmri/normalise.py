@@ -24,7 +24,7 @@ SHEAR_SD = 0.007
 # Neighbouring residuals are not independent: about one counts in each cube of this side.
 INDEPENDENT_MM = 20.0
 COSINES = (6, 7, 6)
-BENDING, STRETCHING = 2e6, 2e4
+BENDING, STRETCHING = 1e6, 1e4
 WARP_STEPS = 5
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from adpipe.arrays import BoolArray, FloatArray
-from adpipe.fmri.sampling import cubic
+from adpipe.fmri.sampling import Spline
 from adpipe.volumes import Bold, Grid, Volume, transform
 
 REFERENCE_FRAMES = 10
@@ -16,7 +16,7 @@ def realign(frame: Callable[[int], FloatArray], grid: Grid, motion: FloatArray, 
     points = np.array(np.nonzero(mask), dtype=np.float32)
     series = np.empty((len(motion), points.shape[1]), np.float32)
     for index, matrix in enumerate(np.linalg.inv(grid.affine) @ motion @ grid.affine):
-        series[index] = cubic(frame(index), transform(matrix, points))
+        series[index] = Spline(frame(index)).at(transform(matrix, points))
     return series
 
 

@@ -1,10 +1,13 @@
 """Values between voxels. Points are ``(3, n)`` array indices; one outside the array takes the nearest edge's value."""
 
+from functools import cache
+
 import numpy as np
 from scipy import sparse
 
 from adpipe.arrays import Array, BoolArray, FloatArray
 from adpipe.compiled import kernel
+from adpipe.fmri.smoothing import along_axes
 
 
 def inside(shape: tuple[int, ...], points: FloatArray, margin: float | FloatArray = -0.5) -> BoolArray:
@@ -26,9 +29,22 @@ def linear(volumes: Array, points: FloatArray) -> FloatArray:
     return values[0] if volumes.ndim == 3 else values
 
 
-def cubic(volume: FloatArray, points: FloatArray) -> FloatArray:
-    """Keys' cubic convolution, which blurs much less than ``linear`` and needs no prefilter."""
-    return _cubic(np.pad(volume, ((1, 2),) * 3, mode="edge"), np.ascontiguousarray(points, dtype=np.float32))
+class Spline:
+    """Cubic B-spline interpolation of one volume, which blurs far less than ``linear``."""
+
+    def __init__(self, volume: Array) -> None:
+        self._padded = along_axes(list(map(_prefilter, volume.shape)), volume.astype(np.float32, copy=False))
+
+    def at(self, points: FloatArray) -> FloatArray:
+        return _cubic(self._padded, np.ascontiguousarray(points, dtype=np.float32))
+
+
+@cache
+def _prefilter(size: int) -> FloatArray:
+    """Takes values along an axis to spline coefficients, with one mirrored before and two after."""
+    mirrored = np.eye(size)[np.pad(np.arange(size), (1, 2), mode="reflect")]
+    matrix = mirrored @ np.linalg.inv((mirrored[:-3] + 4 * mirrored[1:-2] + mirrored[2:-1]) / 6)
+    return np.where(np.abs(matrix) > 1e-7, matrix, 0).astype(np.float32)  # Denormal numbers would slow BLAS.
 
 
 def linear_operator(shape: tuple[int, ...], points: FloatArray) -> sparse.csr_array:
@@ -67,11 +83,11 @@ def _linear(volumes: FloatArray, points: FloatArray) -> FloatArray:
 
 
 @kernel
-def _keys(t: np.float32) -> tuple[np.float32, np.float32, np.float32, np.float32]:
-    half, one = np.float32(0.5), np.float32(1)
-    s = one - t
-    before, after = -half * t * s * s, -half * s * t * t
-    return before, s - before - before + after, t - after - after + before, after
+def _spline_weights(t: np.float32) -> tuple[np.float32, np.float32, np.float32, np.float32]:
+    s = np.float32(1) - t
+    before, after = s * s * s * np.float32(1 / 6), t * t * t * np.float32(1 / 6)
+    peak, three = np.float32(2 / 3), np.float32(3)
+    return before, peak - t * t + three * after, peak - s * s + three * before, after
 
 
 @kernel
@@ -84,7 +100,7 @@ def _cubic(padded: FloatArray, points: FloatArray) -> FloatArray:
         i, a = _cell(points[0, n], padded.shape[0] - 3)
         j, b = _cell(points[1, n], padded.shape[1] - 3)
         k, c = _cell(points[2, n], padded.shape[2] - 3)
-        wi, wj, wk = _keys(a), _keys(b), _keys(c)
+        wi, wj, wk = _spline_weights(a), _spline_weights(b), _spline_weights(c)
         total = np.float32(0)
         for di in range(4):
             at = (i + np.uint64(di)) * plane + j * row + k

@@ -20,8 +20,8 @@ class PreprocessSettings(Settings, frozen=True):
     converter: Literal["dcm2niix", "dicom2nifti"] = "dcm2niix"
     drop_first: Count = 10
     drop_last: Count = 6
-    motion_fwhm_mm: Annotated[float, Meta(ge=0, le=20)] = 5.0
-    motion_points: Annotated[int, Meta(ge=1000)] = 20_000
+    motion_fwhm_mm: Annotated[float, Meta(ge=0, le=20)] = 0.0
+    motion_points: Annotated[int, Meta(ge=1000)] = 60_000
     skull_strip: Literal["template", "antspynet"] = "template"
     brain_threshold: Annotated[float, Meta(gt=0, lt=1)] = 0.5
     normaliser: Literal["builtin", "ants"] = "builtin"

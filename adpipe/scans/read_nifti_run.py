@@ -38,7 +38,7 @@ def read_nifti_run(part: Part, sidecar: dict[str, Any]) -> Run:
         raise ScanError(
             f"slices and time are swapped in {name}: the anatomy changes along its last axis. Convert it again."
         )
-    check_voxels(run, lambda frame, at: f"slice {at + 1} of volume {frame + 1}")
+    check_voxels(run, lambda frame, at: f"slice {at + 1} of volume {frame + 1}", edge_slices=2)
     if stored.dtype.kind == "f" and (filled := _fill_gaps(stored)):
         run.notes.append(f"{filled} voxels held NaN or infinity and were filled in")
     return run

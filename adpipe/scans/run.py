@@ -21,8 +21,11 @@ class Run:
     notes: list[str] = field(default_factory=list)
 
 
-def check_voxels(run: Run, name_of: Callable[[int, int], str]) -> None:
-    """``name_of(frame, slice)`` names the place in the input, for the message."""
+def check_voxels(run: Run, name_of: Callable[[int, int], str], edge_slices: int = 0) -> None:
+    """``name_of(frame, slice)`` names the place in the input, for the message.
+
+    ``edge_slices`` at either end may be blank, as they are in an image that another tool has resampled.
+    """
     stored, voxel_mm = run.bold.stored, run.bold.grid.voxel_mm
     if min(stored.shape[1:]) < 2:
         raise ScanError("the run has a single slice, so it cannot cover a brain.")
@@ -36,5 +39,6 @@ def check_voxels(run: Run, name_of: Callable[[int, int], str]) -> None:
         raise ScanError("the run is blank: every voxel is zero.")
     # A slice above the head may be blank now and then; one through the head may not.
     through_head = np.median(np.nan_to_num(peaks), axis=0) > 0.2 * np.nanmedian(np.fmax.reduce(peaks, axis=1))
+    through_head[:edge_slices] = through_head[len(through_head) - edge_slices :] = False
     for frame, position in np.argwhere(~filled & through_head)[:1].tolist():
         raise ScanError(f"{name_of(frame, position)} is blank (all zeros). Download the series again.")

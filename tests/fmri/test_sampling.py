@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from adpipe.fmri.sampling import cubic, inside, linear, linear_operator
+from adpipe.fmri.sampling import Spline, inside, linear, linear_operator
 from adpipe.fmri.smoothing import FWHM_PER_SIGMA, smooth
 from adpipe.volumes import Grid
 
@@ -21,13 +21,13 @@ def test_linear_and_its_matrix_agree_with_scipy(shape, seed):
     )
 
 
-def test_cubic_is_exact_for_a_quadratic():
-    def quadratic(i, j, k):
-        return 0.3 * i * i - j * k + 0.5 * k * k + i
-
-    points = np.random.default_rng(0).uniform(1, 5, (3, 100))
-    values = cubic(quadratic(*np.indices((7, 8, 9))).astype(np.float32), points)
-    np.testing.assert_allclose(values, quadratic(*points), atol=1e-4)
+@given(shapes, st.integers(0, 99))
+def test_the_spline_agrees_with_scipy(shape, seed):
+    rng = np.random.default_rng(seed)
+    volume, points = rng.normal(size=shape), rng.uniform(size=(3, 200)) * (np.array(shape)[:, None] - 1)
+    np.testing.assert_allclose(
+        Spline(volume).at(points), ndimage.map_coordinates(volume, points, mode="mirror"), atol=1e-4
+    )
 
 
 def test_smoothing_has_the_stated_width_in_millimetres():

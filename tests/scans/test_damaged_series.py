@@ -184,7 +184,6 @@ def test_stamps_evenly_twice_the_tr_apart_give_both_values(philips):
 def test_a_scale_that_changes_between_files_is_applied(philips):
     for path in philips.volumes[5]:
         dataset = pydicom.dcmread(path)
-        dataset.RescaleSlope = f"{dataset.RescaleSlope * 2:.6f}"
         dataset[0x2005100E].value /= 2
         dataset.save_as(path)
     bold, clean = read_series(philips.folder).bold, philips.clean.bold
