@@ -1,8 +1,11 @@
 """Options that several commands share."""
 
+import re
 from pathlib import Path
+from typing import Any
 
 import click
+from click.shell_completion import CompletionItem
 
 ANY_PATH = click.Path(path_type=Path)
 EXISTING_PATH = click.Path(exists=True, path_type=Path)
@@ -11,7 +14,35 @@ FOLDER = click.Path(file_okay=False, path_type=Path)
 derivatives = click.option(
     "-d", "--derivatives", type=FOLDER, default="derivatives", show_default=True, help="Folder of processed scans."
 )
-recipe = click.option("--recipe", metavar="NAME|FILE", help="A named set of settings, such as 'paper', or a TOML file.")
+
+
+def _recipes(context: click.Context, _option: click.Parameter, typed: str) -> list[CompletionItem]:
+    from adpipe.settings import recipe_names
+
+    words = context.command_path.split()[1:]
+    table = "vlm" if words[-1] == "vlm" else {"compare": "train"}.get(words[0], words[0])
+    names = [CompletionItem(name) for name in recipe_names(table) if name.startswith(typed)]
+    return names or [CompletionItem(typed, type="file")]
+
+
+recipe = click.option(
+    "--recipe",
+    metavar="NAME|FILE",
+    shell_complete=_recipes,
+    help="A named set of settings, such as 'paper', or a TOML file.",
+)
+
+
+def _device_name(_context: click.Context, _option: click.Parameter, given: str) -> str:
+    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", given):
+        raise click.BadParameter(f"There is no device '{given}'. Choose auto, cpu, cuda or cuda:N.")
+    return given
+
+
+def device(help_text: str) -> Any:
+    return click.option(
+        "--device", default="auto", metavar="auto|cpu|cuda|cuda:N", callback=_device_name, help=help_text
+    )
 
 
 def _pairs(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:

@@ -37,7 +37,7 @@ def _labelled_images(default_output: str) -> _Decorator:
     )
 
 
-_device = click.option("--device", default="auto", show_default=True, help="auto, cpu, cuda or cuda:N.")
+_device = options.device("auto uses a GPU if there is one.")
 _network = _all_of(
     click.option("--transformer", metavar="NAME", help="The hybrid's transformer, or none.  [default: deit-small]"),
     click.option("--cnn", metavar="NAME", help="The hybrid's CNN, or none.  [default: efficientnet-b0]"),
@@ -89,6 +89,10 @@ def train(
 @_device
 def predict(run: Path, images: Path, output: Path, device: str) -> None:
     """Classify IMAGES with the model in RUN, and flag unfamiliar ones."""
+    from adpipe.learn.run_folder import RunFolder
+
+    RunFolder(run, "cells train").open()  # A wrong folder is refused before torch is imported.
+
     from adpipe.cells.predict import predict
 
     sys.exit(1 if predict(run, images, output, device).broken else 0)

@@ -25,6 +25,11 @@ def command(
     TABLES are CSV, TSV or xlsx files, or folders of them. ADNI's are recognised by their columns. Your own needs a
     participant_id column, and a scan_id or scan_date column if a person has several rows.
     """
+    from adpipe.derivatives import Derivatives
+
+    # A wrong folder is refused before pandas is imported.
+    _ = Derivatives(derivatives).description
+
     from adpipe.clinical import build_clinical
 
     build_clinical(tables, derivatives, date_order=date_order, replace=replace)

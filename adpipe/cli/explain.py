@@ -15,7 +15,7 @@ from adpipe.cli import _options
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="A label image in MNI space, for imported regions that are not AAL-90's.",
 )
-@click.option("--device", default="auto", metavar="auto|cpu|cuda|cuda:N", help="auto uses a GPU if there is one.")
+@_options.device("auto uses a GPU if there is one.")
 def command(run: Path, derivatives: Path, output: Path | None, top: int, atlas: Path | None, device: str) -> None:
     """Rank the regions, edges and clinical variables that a trained model uses.
 
@@ -23,9 +23,11 @@ def command(run: Path, derivatives: Path, output: Path | None, top: int, atlas: 
     the fold that left its person out.
     """
     from adpipe.derivatives import Derivatives
+    from adpipe.learn.run_folder import RunFolder
 
     # A wrong folder is refused before torch is imported.
     _ = Derivatives(derivatives).description
+    RunFolder(run, "train").open()
 
     from adpipe.connectome.explaining.run import explain
 

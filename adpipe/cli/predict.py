@@ -25,9 +25,11 @@ def command(run: Path, derivatives: Path, output: Path, where: tuple[str, ...], 
     RUN is a folder that `adpipe train` wrote. Labelled scans of new people are scored too.
     """
     from adpipe.derivatives import Derivatives
+    from adpipe.learn.run_folder import RunFolder
 
     # A wrong folder is refused before torch is imported.
     _ = Derivatives(derivatives).description
+    RunFolder(run, "train").open()
 
     from adpipe.connectome.predict import predict
 

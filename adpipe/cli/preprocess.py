@@ -54,6 +54,7 @@ def command(
     INPUT is a folder of DICOM, ADNI zips or BIDS, one zip, or a 4-D NIfTI file. The same command resumes an
     interrupted run and adds new scans.
     """
+    from adpipe.cohort.prepare import prepare
     from adpipe.cohort.selection import Selection
     from adpipe.cohort.settings import preprocess_settings, slurm_options
     from adpipe.fmri.settings import PreprocessSettings
@@ -67,8 +68,9 @@ def command(
     flags = {name: options.pop(name) for name in PreprocessSettings.__struct_fields__ if name in options}
     flags = extra | {name: value for name, value in flags.items() if value is not None}
     # Bad usage is refused before the heavy imports.
-    preprocess_settings(options["recipe"], flags, options["reuse"])
+    settings = preprocess_settings(options["recipe"], flags, options["reuse"])
     Selection.parse((), options["shard"])
+    prepare(source, options["tables"], options["output"], options["reuse"], settings)
 
     if shards is not None and not options["dry_run"]:
         slurm_options(shards, sbatch_args or "")

@@ -5,8 +5,21 @@ import click
 
 from adpipe.cli import _options
 
+
+def _readable(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> tuple[str, ...]:
+    from adpipe.connectome.conditions import parse_conditions
+
+    for conditions in given:
+        parse_conditions(conditions)
+    return given
+
+
 where_option = click.option(
-    "--where", metavar="CONDITION", multiple=True, help="Keep scans with age>=65, site=002,006 ... May be repeated."
+    "--where",
+    callback=_readable,
+    metavar="CONDITION",
+    multiple=True,
+    help="Keep scans with age>=65, site=002,006 ... May be repeated.",
 )
 
 # The settings that say what is asked of which scans, and how it is scored.
@@ -26,7 +39,7 @@ _STUDY_OPTIONS = (
     click.option("--harmonise", type=click.Choice(["none", "combat"]), help="Remove site effects within each fold."),
     click.option("--epochs", type=int, help="The most passes over the training scans."),
     click.option("--seed", type=int, help="Decides the folds and the training. Default: 0."),
-    click.option("--device", default="auto", metavar="auto|cpu|cuda|cuda:N", help="auto uses every visible GPU."),
+    _options.device("auto uses every visible GPU."),
     click.option("--jobs", type=click.IntRange(min=1), help="Folds at once. Default: one for each GPU or core."),
     click.option("--overwrite", is_flag=True, help="Replace the run that is in the output folder."),
 )

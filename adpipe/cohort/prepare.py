@@ -19,6 +19,24 @@ class Inputs(NamedTuple):
     tables: Path | None
 
 
+def prepare(
+    source: str | Path | None,
+    tables: str | Path | None,
+    output: str | Path,
+    reuse: str | Path | None,
+    settings: PreprocessSettings,
+) -> tuple[Derivatives, Derivatives | None, Inputs, Description]:
+    """The output folder, the one to reuse, the input and the description, if they go together. Writes nothing."""
+    derivatives, old = Derivatives(Path(output).absolute()), Derivatives(Path(reuse).absolute()) if reuse else None
+    inputs = locate_inputs(source, tables, derivatives, old)
+    description = describe_folder(settings)
+    if derivatives.description_file.exists():
+        derivatives.refuse_to_mix(msgspec.structs.replace(description, synthetic=derivatives.description.synthetic))
+    if old:
+        check_reusable(old, derivatives, settings)
+    return derivatives, old, inputs, description
+
+
 def locate_inputs(
     source: str | Path | None, tables: str | Path | None, output: Derivatives, old: Derivatives | None
 ) -> Inputs:

@@ -5,20 +5,18 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
 from adpipe.cohort.dry_run import list_series
 from adpipe.cohort.finish import finish
 from adpipe.cohort.found_tables import FoundTables
 from adpipe.cohort.plan import Plan
-from adpipe.cohort.prepare import check_reusable, describe_folder, inherit, locate_inputs
+from adpipe.cohort.prepare import inherit, prepare
 from adpipe.cohort.schedule import Queue, Walk
 from adpipe.cohort.selection import Selection
 from adpipe.cohort.settings import preprocess_settings
 from adpipe.cohort.summary import Summary
 from adpipe.cohort.task import worker_bytes
 from adpipe.cohort.workers import Workers, scratch_folder, usable_cores, usable_memory_bytes
-from adpipe.derivatives import Derivatives, Record
+from adpipe.derivatives import Record
 from adpipe.fmri.settings import PreprocessSettings
 from adpipe.progress import log, progress_bar
 from adpipe.weights import weights_folder
@@ -48,13 +46,7 @@ def preprocess(
     """
     settings = preprocess_settings(recipe, flags, Path(reuse) if reuse else None)
     selection = Selection.parse(participants, shard)
-    derivatives, old = Derivatives(Path(output).absolute()), Derivatives(Path(reuse).absolute()) if reuse else None
-    inputs = locate_inputs(source, tables, derivatives, old)
-    description = describe_folder(settings)
-    if derivatives.description_file.exists():
-        derivatives.refuse_to_mix(msgspec.structs.replace(description, synthetic=derivatives.description.synthetic))
-    if old:
-        check_reusable(old, derivatives, settings)
+    derivatives, old, inputs, description = prepare(source, tables, output, reuse, settings)
 
     with (
         scratch_folder(Path(scratch) if scratch else None) as space,

@@ -13,14 +13,11 @@ from contextlib import chdir
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
 from adpipe.cohort.network_check import check_network_apart
-from adpipe.cohort.prepare import check_reusable, describe_folder, locate_inputs
+from adpipe.cohort.prepare import prepare
 from adpipe.cohort.settings import as_recipe, preprocess_settings, slurm_options
 from adpipe.cohort.submission import Job, Submission
 from adpipe.cohort.task import worker_bytes
-from adpipe.derivatives import Derivatives
 from adpipe.errors import AdpipeError
 from adpipe.files import write_text
 from adpipe.fmri.settings import PreprocessSettings
@@ -65,14 +62,8 @@ def submit_preprocess(
     """
     settings = preprocess_settings(recipe, flags, Path(reuse) if reuse else None)
     options, cores = slurm_options(shards, sbatch_args), jobs or 1
-    derivatives, old = Derivatives(Path(output).absolute()), Derivatives(Path(reuse).absolute()) if reuse else None
-    inputs = locate_inputs(source, tables, derivatives, old)
     # What every job would refuse is refused here, before hours in the queue.
-    description = describe_folder(settings)
-    if derivatives.description_file.exists():
-        derivatives.refuse_to_mix(msgspec.structs.replace(description, synthetic=derivatives.description.synthetic))
-    if old:
-        check_reusable(old, derivatives, settings)
+    derivatives, old, inputs, _ = prepare(source, tables, output, reuse, settings)
     resources = _resources(cores, settings, options)
     if settings.skull_strip == "antspynet" and not old:
         check_network_apart(weights_folder(weights))  # Compute nodes are often offline.

@@ -5,15 +5,13 @@ import re
 
 import pandas as pd
 
+from adpipe.connectome.conditions import parse_conditions
 from adpipe.errors import AdpipeError
 from adpipe.settings import did_you_mean
 from adpipe.tables import find_column
 from adpipe.tsv import MISSING
 
-_CONDITION = re.compile(r"\s*([^<>=!]+?)\s*(<=|>=|!=|==|=|<|>)\s*([^<>=]+?)\s*")
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
-# An "and" joins two conditions only if a comparison follows it; otherwise it is part of a value.
-_AND = re.compile(r"\s+(?:and|&)\s+(?=[^<>=]+[<>=])", re.IGNORECASE)
 
 
 def named_column(table: pd.DataFrame, name: str, option: str) -> str:
@@ -27,12 +25,8 @@ def named_column(table: pd.DataFrame, name: str, option: str) -> str:
 def satisfies(table: pd.DataFrame, conditions: str) -> "pd.Series[bool]":
     """A missing value satisfies nothing but ``=n/a``."""
     result = pd.Series(True, table.index)
-    for condition in _AND.split(conditions):
-        parts = _CONDITION.fullmatch(condition)
-        if not parts:
-            raise AdpipeError(f"--where cannot read '{condition}'. Conditions read like age>=65 or site=002,006.")
-        values = [value.strip().strip("'\"") for value in parts[3].split(",")]
-        result &= _compare(table[named_column(table, parts[1], "--where")], parts[2], values)
+    for name, sign, values in parse_conditions(conditions):
+        result &= _compare(table[named_column(table, name, "--where")], sign, values)
     return result
 
 

@@ -2,10 +2,6 @@
 
 from pathlib import Path
 
-from adpipe.demo.brain import Protocol, synthesise
-from adpipe.demo.cohort import plan_cohort
-from adpipe.demo.dicom import write_series
-from adpipe.demo.tables import write_tables
 from adpipe.errors import AdpipeError
 from adpipe.files import write_text
 from adpipe.progress import log, progress_bar
@@ -15,6 +11,11 @@ _NOTICE = "SYNTHETIC DATA, made by `adpipe demo`. These are not scans of people 
 
 def write_download(folder: Path, people_per_stage: int = 3, seed: int = 0) -> None:
     """DICOM series in ADNI's layout, and ADNI's tables beside them."""
+    from adpipe.demo.brain import Protocol, synthesise
+    from adpipe.demo.cohort import plan_cohort
+    from adpipe.demo.dicom import write_series
+    from adpipe.demo.tables import write_tables
+
     scans, protocol = plan_cohort(people_per_stage, seed), Protocol()
     for number, scan in enumerate(progress_bar("Synthetic scans", scans)):
         run = synthesise(scan.stage, 1000 * seed + number, protocol)
@@ -24,8 +25,6 @@ def write_download(folder: Path, people_per_stage: int = 3, seed: int = 0) -> No
 
 def demo(folder: str | Path = "demo", people_per_stage: int = 3) -> tuple[Path, Path]:
     """Returns the preprocessing report and the training report."""
-    from adpipe.cohort.run import preprocess
-
     folder = Path(folder)
     notice, text = folder / "SYNTHETIC.txt", f"{_NOTICE}People per stage: {people_per_stage}\n"
     if folder.exists() and any(folder.iterdir()) and not (notice.exists() and notice.read_text() == text):
@@ -36,6 +35,8 @@ def demo(folder: str | Path = "demo", people_per_stage: int = 3) -> tuple[Path, 
         log.info(f"Writing a synthetic ADNI download to {download}")
         write_download(download, people_per_stage)
         write_text(download / notice.name, text)
+
+    from adpipe.cohort.run import preprocess
 
     log.info(f"\n$ adpipe preprocess {download} -o {derivatives}")
     preprocess(download, derivatives)

@@ -1,18 +1,22 @@
-"""One scan's files."""
+"""One scan's files. numpy is imported on first use, so that a wrong folder is refused at once."""
+
+from __future__ import annotations
 
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
-import numpy as np
 
-from adpipe.arrays import FloatArray
 from adpipe.derivatives.record import Record
 from adpipe.errors import AdpipeError
 from adpipe.files import PARTIAL_PREFIX, atomic_path, write_json
 from adpipe.tsv import MISSING, write_numbers
+
+if TYPE_CHECKING:
+    from adpipe.arrays import FloatArray
 
 RECORD_SUFFIX = "record.json"
 
@@ -81,6 +85,8 @@ class ScanFiles:
         write_numbers(self.timeseries, regions, _significant(series))
 
     def write_confounds(self, columns: Mapping[str, FloatArray]) -> None:
+        import numpy as np
+
         write_numbers(self.confounds, list(columns), _significant(np.column_stack(list(columns.values()))))
 
     def write_coverage(self, regions: Sequence[str], coverage: FloatArray) -> None:
@@ -90,7 +96,7 @@ class ScanFiles:
         """Call this last: a scan counts as finished once its record exists."""
         write_json(self.record, record)
 
-    def replace_with(self, staged: "ScanFiles | None", record: Record) -> None:
+    def replace_with(self, staged: ScanFiles | None, record: Record) -> None:
         """Take over the files that ``staged`` holds. With no record in between, a stop at any point is redone."""
         self.record.unlink(missing_ok=True)
         for old in (*self.folder.glob(f"{self.scan_id}_*"), *self.folder.glob(f"{PARTIAL_PREFIX}*-{self.scan_id}_*")):
@@ -118,12 +124,16 @@ class ScanFiles:
 
 def _significant(values: FloatArray) -> list[list[float]]:
     """Rounded to 10 digits of each column's largest value."""
+    import numpy as np
+
     largest = np.nan_to_num(np.fmax.reduce(np.abs(values), axis=0, dtype=float))
     scale = 10.0 ** (9 - np.floor(np.log10(np.where(largest > 0, largest, 1)))).clip(0, 22)
     return list((np.rint(values * scale) / scale).tolist())
 
 
 def read_numbers(path: Path, label_column: bool = False) -> FloatArray:
+    import numpy as np
+
     lines = path.read_text(encoding="utf-8").replace(MISSING, "nan").splitlines()[1:]
     try:
         return np.loadtxt([line.partition("\t")[2] for line in lines] if label_column else lines, ndmin=2)

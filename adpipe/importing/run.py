@@ -18,7 +18,7 @@ from adpipe.importing.discover import find_scans
 from adpipe.importing.formats import Block, read_blocks
 from adpipe.importing.identity import Planned, give_scan_ids, identify
 from adpipe.importing.layout import Conventions, learn_conventions
-from adpipe.importing.settings import ImportSettings
+from adpipe.importing.settings import ImportSettings, check_apart
 from adpipe.importing.xcpd import run_details
 from adpipe.progress import log, progress_bar
 
@@ -45,8 +45,7 @@ def import_connectomes(
 ) -> Imported:
     """Add the time series or matrices in ``source``, a folder or a file, to ``output``, with their ``labels``."""
     source, folder, settings = Path(source), Derivatives(output), settings or ImportSettings()
-    if folder.root.resolve() == source.resolve():
-        raise AdpipeError(f"{source} is both the source and the output. Choose another folder with -o.")
+    check_apart(source, folder.root)
     tables = as_paths(labels)
     sources = read_sources(tables, settings.date_order)
     atlas_name, scans = find_scans(source, settings, [*tables, *sources.files], folder.root)

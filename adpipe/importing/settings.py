@@ -1,9 +1,11 @@
 """The settings of ``adpipe import``."""
 
+from pathlib import Path
 from typing import Annotated, Literal
 
 from msgspec import Meta
 
+from adpipe.errors import AdpipeError
 from adpipe.settings import Settings
 
 
@@ -19,3 +21,8 @@ class ImportSettings(Settings, frozen=True):
     # For scans whose table or sidecar gives none.
     tr_s: Annotated[float, Meta(gt=0, le=30)] | None = None
     date_order: Literal["mdy", "dmy"] | None = None
+
+
+def check_apart(source: Path, output: Path) -> None:
+    if output.resolve() == source.resolve():
+        raise AdpipeError(f"{source} is both the source and the output. Choose another folder with -o.")

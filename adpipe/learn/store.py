@@ -1,19 +1,19 @@
 """A model on disk: arrays in ``NAME.safetensors`` and the rest in ``NAME.json``. Nothing is pickled."""
 
+from __future__ import annotations
+
 import hashlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import msgspec
-import numpy as np
-from safetensors import SafetensorError
-from safetensors.numpy import load as from_bytes
-from safetensors.numpy import save as to_bytes
 
-from adpipe.arrays import Array
 from adpipe.errors import AdpipeError
 from adpipe.files import atomic_path, write_json
+
+if TYPE_CHECKING:  # numpy is imported on first use, so that a wrong run folder is refused at once.
+    from adpipe.arrays import Array
 
 T = TypeVar("T")
 
@@ -23,6 +23,9 @@ def _file(stem: Path, suffix: str) -> Path:
 
 
 def save(stem: Path, arrays: Mapping[str, Array], description: object) -> None:
+    import numpy as np
+    from safetensors.numpy import save as to_bytes
+
     with atomic_path(_file(stem, ".safetensors")) as partial:
         partial.write_bytes(to_bytes({name: np.asarray(array, order="C") for name, array in arrays.items()}))
     write_json(_file(stem, ".json"), description)
@@ -33,6 +36,9 @@ def is_saved(stem: Path) -> bool:
 
 
 def load(stem: Path, description_type: type[T]) -> tuple[dict[str, Array], T]:
+    from safetensors import SafetensorError
+    from safetensors.numpy import load as from_bytes
+
     description = read_json(_file(stem, ".json"), description_type)
     path = _file(stem, ".safetensors")
     try:
@@ -63,6 +69,8 @@ def under(prefix: str, arrays: Mapping[str, T]) -> dict[str, T]:
 
 def fingerprint(*parts: object) -> str:
     """A digest of numeric arrays and of anything that JSON can hold."""
+    import numpy as np
+
     digest = hashlib.sha256()
     for part in parts:
         digest.update(np.ascontiguousarray(part).data if isinstance(part, np.ndarray) else msgspec.json.encode(part))
