@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from adpipe.clinical.build import build_clinical
     from adpipe.cohort.run import preprocess
+    from adpipe.cohort.slurm import submit_preprocess
     from adpipe.connectome.comparing.run import compare
     from adpipe.connectome.explaining.run import explain
     from adpipe.connectome.predict import predict
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from adpipe.connectome.train import train
     from adpipe.derivatives import Derivatives
     from adpipe.errors import AdpipeError
+    from adpipe.fetching import fetch_weights
     from adpipe.importing.run import import_connectomes
 
 __version__ = "0.1.0"
@@ -26,9 +28,11 @@ __all__ = [
     "build_clinical",
     "compare",
     "explain",
+    "fetch_weights",
     "import_connectomes",
     "predict",
     "preprocess",
+    "submit_preprocess",
     "train",
 ]
 _HOMES = {
@@ -38,9 +42,11 @@ _HOMES = {
     "build_clinical": "clinical.build",
     "compare": "connectome.comparing.run",
     "explain": "connectome.explaining.run",
+    "fetch_weights": "fetching",
     "import_connectomes": "importing.run",
     "predict": "connectome.predict",
     "preprocess": "cohort.run",
+    "submit_preprocess": "cohort.slurm",
     "train": "connectome.train",
 }
 

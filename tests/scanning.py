@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -103,3 +104,20 @@ def edge_correlation(first, second):
     upper = np.triu_indices(len(first), 1)
     both = np.isfinite(first[upper] + second[upper])
     return np.corrcoef(first[upper][both], second[upper][both])[0, 1]
+
+
+def series_folders(download):
+    return sorted(download.glob("ADNI/*/*/*/I*"))
+
+
+def link_tree(source, target):
+    """A quick copy. Replace its files; never write into them."""
+    return shutil.copytree(source, target, copy_function=os.link, dirs_exist_ok=True)
+
+
+def matrices(derivatives):
+    return {path.name: path.read_bytes() for path in sorted(derivatives.glob("sub-*/*/func/*pearson*relmat.tsv"))}
+
+
+def written_at(derivatives):
+    return {path.name: path.stat().st_mtime_ns for path in derivatives.glob("sub-*/*/func/*relmat.tsv")}

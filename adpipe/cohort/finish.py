@@ -55,12 +55,14 @@ def _write_shared_files(plan: Plan, inputs: Inputs) -> None:
         from adpipe.clinical import build_clinical
 
         try:
-            build_clinical(plan.tables.paths, derivatives, found=True)
+            with derivatives.lock("clinical"):  # Or a slower shard could put back an older list of scans.
+                build_clinical(plan.tables.paths, derivatives, found=True)
         except AdpipeError as error:  # A night's scans still get their report.
             log.warning(f"The clinical tables were not read: {error} Mend that, then run `adpipe clinical`.")
     with derivatives.lock():
-        for stale in derivatives.root.glob(f"{PARTIAL_PREFIX}*"):
-            stale.unlink(missing_ok=True)
+        for shared in (derivatives.scans_file, derivatives.report_file):
+            for stale in derivatives.root.glob(f"{PARTIAL_PREFIX}*-{shared.name}"):
+                stale.unlink()
         tables = inputs.tables and str(inputs.tables)
         source = str(inputs.source).encode(errors="replace").decode()
         write_json(

@@ -25,8 +25,9 @@ def process(task: Task) -> Record:
         try:
             staged = replace(task.files, root=Path(scratch) / "staged")
             record = _analyse(task, staged, Path(scratch))
-            derivatives.scans_file.unlink(missing_ok=True)  # Out of date from here on; readers rebuild it.
-            task.files.replace_with(staged, record)
+            with derivatives.lock():
+                derivatives.scans_file.unlink(missing_ok=True)  # Out of date from here on; readers rebuild it.
+                task.files.replace_with(staged, record)
             return record
         except ScanError as error:
             return task.failed(str(error))

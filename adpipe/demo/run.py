@@ -39,7 +39,7 @@ def demo(folder: str | Path = "demo", people_per_stage: int = 3) -> tuple[Path, 
     from adpipe.cohort.run import preprocess
 
     log.info(f"\n$ adpipe preprocess {download} -o {derivatives}")
-    preprocess(download, derivatives)
+    preprocess(download, derivatives, skull_strip="template")
 
     from adpipe.connectome.settings import TrainSettings
     from adpipe.connectome.train import train

@@ -129,9 +129,11 @@ class Derivatives:
     def read_scans(self) -> "pd.DataFrame":
         """A row per series. Only rows with ``status == "ok"`` may be trained on; QC columns may be absent."""
         _ = self.description
-        if not self.scans_file.exists():
+        try:
+            table = tsv.read_frame(self.scans_file, (*TEXT_COLUMNS, "notes"))
+        except FileNotFoundError:  # A run has changed a scan since the table was made.
             self.rebuild_scans_table()
-        table = tsv.read_frame(self.scans_file, (*TEXT_COLUMNS, "notes"))
+            return self.read_scans()
         # An edit of the overrides counts at once, with no need to run preprocess again.
         overrides = read_overrides(self.overrides_file)
         check_names(overrides, table["scan_id"].dropna().tolist())

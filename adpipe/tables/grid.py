@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from charset_normalizer import from_bytes
+from bs4 import UnicodeDammit
 
 from adpipe.errors import AdpipeError
 
@@ -35,10 +35,10 @@ def read_text(path: Path, top_only: bool = False) -> str:
         # Cut at a line's end, never inside a character. In UTF-16 a zero byte completes the line feed.
         end = content.rfind(b"\n") + 1
         content = content[: end + content.startswith(b"\0", end)] or content
-    text = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100).best()
-    if text is None or "\0" in str(text):
+    text = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup
+    if text is None or "\0" in text:
         raise AdpipeError(f"{path} is not a text table. Save it as CSV UTF-8 or as .xlsx.")
-    return str(text).replace("\ufeff", "")
+    return text.replace("\ufeff", "")
 
 
 def read_sheets(path: Path, top_only: bool = False) -> dict[str, list[Row]]:
