@@ -93,7 +93,7 @@ def test_a_full_disk_stops_the_run_and_leaves_no_finished_looking_scan(download,
             raise OSError(errno.ENOSPC, "No space left on device")
         copy(source, target)
 
-    with monkeypatch.context() as patch, pytest.raises(AdpipeError, match="is full.*same command"):
+    with monkeypatch.context() as patch, pytest.raises(AdpipeError, match=r"is full.*same command"):
         patch.setattr(shutil, "copyfile", copy_until_full)
         preprocess(download, tmp_path, jobs=1)
     assert "sub-901S9002" not in Derivatives(tmp_path).read_scans().participant_id.tolist()
@@ -145,7 +145,7 @@ def test_input_damaged_later_does_not_destroy_its_result(download, processed, ou
 
 
 def test_other_settings_are_refused_but_other_qc_limits_judge_again(download, processed, out):
-    with pytest.raises(AdpipeError, match="fwhm_mm is 4.0 there and 6.0 here"):
+    with pytest.raises(AdpipeError, match=r"fwhm_mm is 4.0 there and 6.0 here"):
         preprocess(download, out, fwhm_mm=6)
     assert preprocess(download, out, max_mean_fd_mm=0.01).count("excluded") == 3
     assert matrices(out) == matrices(processed)

@@ -82,7 +82,7 @@ def test_a_variant_reuses_the_motion_and_warp_and_equals_a_fresh_run(download, p
 
 
 def test_a_variant_cannot_change_what_it_reuses(processed, tmp_path):
-    with pytest.raises(AdpipeError, match="drop_first is 10 .* and 4 here"):
+    with pytest.raises(AdpipeError, match=r"drop_first is 10 .* and 4 here"):
         preprocess(None, tmp_path, reuse=processed, drop_first=4)
 
 
