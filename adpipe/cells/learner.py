@@ -75,7 +75,7 @@ class Learner:
         )
         if not settings.epochs:
             return Fitted(self._encoder, head, {})
-        log.info(f"Fine-tuning on {len(fold.train)} images: {fold.name}.")
+        log.info(f"Fine-tuning on {len(fold.train)} images (split {fold.name}).")
         tuned = Fitted(copy.deepcopy(self._encoder), head, {})
 
         def validate() -> dict[str, float]:

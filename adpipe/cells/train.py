@@ -48,7 +48,7 @@ def train(
     else:
         encoder = pretrained_encoder(backbones, settings, weights).to(chosen_device)
         if settings.epochs and chosen_device.type == "cpu":
-            log.warning("Fine-tuning on a CPU takes hours to days. The default recipe takes about a minute.")
+            log.warning("Fine-tuning on a CPU can take days. The default recipe needs none, and no GPU.")
         with run.start(settings, image_set.fingerprint, overwrite) as work:
             _write_run(Learner(encoder, image_set, settings, work / FOLDS), image_set, settings, work)
             shutil.rmtree(work / FOLDS)
