@@ -31,11 +31,11 @@ check from-wheel
 
 # The dependencies stay: the wheel has shown that they install.
 pip uninstall --quiet --yes adpipe
-pip install --quiet "adpipe @ git+file://$checkout"
+pip install --quiet "adpipe @ git+file://localhost$checkout"
 check from-git
 
 extras=$(python -c 'from importlib.metadata import metadata; print(*metadata("adpipe").get_all("Provides-Extra"), sep=",")')
-pip install --quiet "adpipe[$extras] @ git+file://$checkout"
+pip install --quiet "adpipe[$extras] @ git+file://localhost$checkout"
 pip check
 python -c 'import antspynet, openai'
 echo "Both installations passed, and so did the extras: $extras"

@@ -30,7 +30,7 @@ enter() {
     mount --bind "$work/data" "$work/root/data"
     mount --bind -o ro "$checkout/examples" "$work/root/data/examples"
     [ -z "$scan" ] || mount --bind -o ro "$scan" "$work/root/data/scan"
-    exec chroot --userspec=54321:54321 "$work/root" env --ignore-environment --chdir=/data "$@"
+    exec chroot --userspec=54321:54321 "$work/root" env --default-signal --ignore-environment --chdir=/data "$@"
 }
 export -f enter
 export root work checkout scan
@@ -42,7 +42,7 @@ inside sh -ec '[ "$(id -u)" = 54321 ]; ! touch /var/tmp/file || exit 1; [ "$(gre
 adpipe --version
 inside pip check --no-cache-dir
 inside python -c 'import torch; print(torch.__version__); assert torch.version.cuda'
-adpipe demo
+adpipe demo --people-per-stage 2
 input=${scan:+scan}
 input=${input:-$(cd "$work/data" && find demo/download -type d -links 2 | sort | head -1)}
 
@@ -59,7 +59,6 @@ inside python examples/microscopy.py
 
 # `docker stop`: the image's signal, sent to the first process.
 signal=$(buildah inspect --type image --format '{{.OCIv1.Config.StopSignal}}' "$image")
-set -m
 "${isolated[@]}" "${entry_point[@]}" preprocess demo/download -o stopped &
 until [ -e "$work/data/stopped/dataset_description.json" ]; do kill -0 $!; sleep 0.2; done
 kill -s "$signal" "$(pgrep --parent $!)"

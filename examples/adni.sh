@@ -16,7 +16,8 @@ adpipe preprocess "$download" -o "$folder/derivatives" --dry-run
 # Status 1 means that some scans failed. The report gives the reasons, and the others can be trained on.
 adpipe preprocess "$download" -o "$folder/derivatives" || [ $? -eq 1 ]
 
-adpipe train --task six-stage -d "$folder/derivatives" -o "$folder/six-stage"
+# Or --task six-stage, for a download with all six groups.
+adpipe train --task CN-vs-AD -d "$folder/derivatives" -o "$folder/CN-vs-AD"
 
 echo "Quality control: $folder/derivatives/report.html"
-echo "Scores:          $folder/six-stage/report.html"
+echo "Scores:          $folder/CN-vs-AD/report.html"

@@ -9,4 +9,6 @@ folder=${1:-time-series-example}
 python "$(dirname "$0")/synthetic.py" time-series "$folder"
 
 adpipe import "$folder/series" --labels "$folder/participants.csv" --tr 2 -o "$folder/derivatives"
-adpipe train --target group --features age --folds 3 -d "$folder/derivatives" -o "$folder/run"
+
+# --folds and --epochs only keep the example quick.
+adpipe train --target group --features age --folds 2 --epochs 3 -d "$folder/derivatives" -o "$folder/run"

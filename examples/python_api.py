@@ -9,17 +9,13 @@ import logging
 import sys
 from pathlib import Path
 
-from synthetic import write_time_series
+from synthetic import write_download, write_time_series
 
 import adpipe
-from adpipe.demo.brain import Protocol, synthesise
-from adpipe.demo.cohort import plan_cohort
-from adpipe.demo.dicom import write_series
 
 
 def scan_to_matrix(folder: Path) -> None:
-    protocol, scan = Protocol(), plan_cohort(people_per_stage=1, seed=0)[0]
-    write_series(folder / "download", scan, synthesise(scan.stage, 0, protocol).bold, protocol.tr_s)
+    write_download(folder / "download", n_scans=1)
 
     # Every flag of the command is a keyword. A scan that fails is a record with a reason, not an exception.
     summary = adpipe.preprocess(folder / "download", folder / "derivatives", fwhm_mm=6, global_signal=False)
@@ -36,7 +32,8 @@ def train_and_predict(folder: Path) -> None:
         write_time_series(folder / name, people)
         adpipe.import_connectomes(folder / name / "series", folder / name / "participants.csv", folder / name / "scans")
 
-    settings = adpipe.TrainSettings(target="group", clinical=False, folds=3)
+    # Few folds and epochs, to keep the example quick.
+    settings = adpipe.TrainSettings(target="group", clinical=False, folds=2, epochs=3)
     results = adpipe.train(folder / "study" / "scans", folder / "run", settings, jobs=1)
     print(f"Synthetic AUC: {results.score('auc'):.2f}; linear baseline: {results.score('auc', 'linear'):.2f}")
     print(adpipe.explain(folder / "run", folder / "study" / "scans").text())

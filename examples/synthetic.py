@@ -8,7 +8,18 @@ from pathlib import Path
 
 import numpy as np
 
-from adpipe.demo.run import write_download
+from adpipe.demo.brain import Protocol, synthesise
+from adpipe.demo.cohort import plan_cohort
+from adpipe.demo.dicom import write_series
+from adpipe.demo.tables import write_tables
+
+
+def write_download(folder: Path, n_scans: int = 6) -> None:
+    """DICOM and CSV files as ADNI lays them out: up to six scans, of two CN and two AD people."""
+    scans, protocol = [scan for scan in plan_cohort(2, seed=0) if scan.stage in ("CN", "AD")][:n_scans], Protocol()
+    for seed, scan in enumerate(scans):
+        write_series(folder, scan, synthesise(scan.stage, seed, protocol).bold, protocol.tr_s)
+    write_tables(folder, scans, 0, n_slices=protocol.shape[0])
 
 
 def write_time_series(folder: Path, people: range = range(40)) -> None:
@@ -30,6 +41,6 @@ def write_time_series(folder: Path, people: range = range(40)) -> None:
 if __name__ == "__main__":
     kind, target = sys.argv[1], Path(sys.argv[2])
     if kind == "download":
-        write_download(target, people_per_stage=2)
+        write_download(target)
     else:
         write_time_series(target)

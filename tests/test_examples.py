@@ -2,6 +2,7 @@
 
 import json
 import os
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -13,9 +14,8 @@ from tests.conftest import REPOSITORY
 
 def run(example, folder):
     script = REPOSITORY / "examples" / example
-    command = [sys.executable, script] if script.suffix == ".py" else [script]
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-    ended = subprocess.run([*command, "my results"], cwd=folder, env=environment, capture_output=True, text=True)
+    ended = subprocess.run([script, "my results"], cwd=folder, env=environment, capture_output=True, text=True)
     assert ended.returncode == 0, ended.stdout + ended.stderr
     return folder / "my results"
 
@@ -27,9 +27,9 @@ def metrics(run_folder):
 
 def test_adni_from_download_to_report(tmp_path):
     folder = run("adni.sh", tmp_path)
-    assert list(Derivatives(folder / "derivatives").read_scans()["status"]) == ["ok"] * 14
-    found = metrics(folder / "six-stage")
-    assert (found["synthetic"], found["n_people"], len(found["classes"])) == (True, 12, 6)
+    assert list(Derivatives(folder / "derivatives").read_scans()["status"]) == ["ok"] * 6
+    found = metrics(folder / "CN-vs-AD")
+    assert (found["synthetic"], found["n_people"], found["classes"]) == (True, 4, ["CN", "AD"])
 
 
 def test_own_time_series_show_their_planted_difference(tmp_path):
@@ -38,8 +38,9 @@ def test_own_time_series_show_their_planted_difference(tmp_path):
     assert found["models"]["transformer_cnn"]["scores"]["auc"]["value"] > 0.9
 
 
-def test_python_api_predicts_new_people(tmp_path):
-    folder = run("python_api.py", tmp_path)
+def test_python_api_predicts_new_people(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(REPOSITORY / "examples")
+    runpy.run_path(str(REPOSITORY / "examples" / "python_api.py"))["main"](folder := tmp_path / "results")
     assert Derivatives(folder / "derivatives").description.settings["fwhm_mm"] == 6
     assert (folder / "run" / "explain" / "report.html").exists()
     predictions = read_frame(folder / "predictions.tsv", [])
