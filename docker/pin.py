@@ -8,10 +8,12 @@ from importlib import metadata
 from pathlib import Path
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 HERE = Path(__file__).parent
 EXTRAS = ("antspynet", "vlm")
+IMAGE_PYTHON = "3.11.2"  # Debian 12's
 
 
 def direct_requirements() -> list[Requirement]:
@@ -35,5 +37,9 @@ def installed_closure(requirements: list[Requirement]) -> dict[str, str]:
 
 
 if __name__ == "__main__":
-    pins = [f"{name}=={version}\n" for name, version in installed_closure(direct_requirements()).items()]
+    versions = installed_closure(direct_requirements())
+    for name, version in versions.items():
+        if IMAGE_PYTHON not in SpecifierSet(metadata.metadata(name).get("Requires-Python", "")):
+            raise SystemExit(f"{name} {version} does not run on the image's Python {IMAGE_PYTHON}. Downgrade it.")
+    pins = [f"{name}=={version}\n" for name, version in versions.items()]
     (HERE / "requirements.txt").write_text("# Written by pin.py, for Python 3.11 on x86-64 Linux.\n" + "".join(pins))

@@ -72,7 +72,7 @@ def _slice_timing(given: object) -> str | None:
     if isinstance(given, list | tuple):
         return ",".join(map(str, given))
     if given is None or given in ("auto", "none", *SLICE_ORDERS):
-        return given  # type: ignore[return-value]
+        return given
     text = str(given)
     if len(text) < 250 and Path(text).is_file():
         text = Path(text).read_text(encoding="utf-8-sig", errors="replace")
