@@ -64,15 +64,7 @@ class Learner:
         """Sees the training rows and their copies. The validation rows, if any, choose the epoch."""
         images, settings = self._images, msgspec.structs.replace(self._settings, seed=seed)
         usable = np.isin(self._sources, fold.train)
-        rows = self._sources[usable]
-        head = fit_head(
-            self._embeddings[usable],
-            images.labels[rows],
-            images.groups[rows],
-            self._encoder.widths,
-            len(images.classes),
-            settings,
-        )
+        head = self._fit_head(self._embeddings[usable], self._sources[usable], settings)
         if not settings.epochs:
             return Fitted(self._encoder, head, {})
         log.info(f"Fine-tuning on {len(fold.train)} images (split {fold.name}).")
@@ -91,7 +83,13 @@ class Learner:
             validate if len(fold.validation) else None,
             self._scratch / f"{fold.name}-checkpoint.safetensors",
         )
-        return Fitted(tuned.encoder, head, training.run())
+        history = training.run()
+        # The head has last seen augmented images, and standardises by embeddings that have since moved.
+        return Fitted(tuned.encoder, self._fit_head(self.embeddings(tuned, fold.train), fold.train, settings), history)
+
+    def _fit_head(self, embeddings: FloatArray, rows: IntArray, settings: CellSettings) -> Head:
+        labels, groups = self._images.labels[rows], self._images.groups[rows]
+        return fit_head(embeddings, labels, groups, self._encoder.widths, len(self._images.classes), settings)
 
     def embeddings(self, fitted: Fitted, rows: IntArray) -> FloatArray:
         if fitted.encoder is self._encoder:

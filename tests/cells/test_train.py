@@ -113,7 +113,10 @@ def test_fine_tuning_moves_the_last_layers_and_neither_the_first_nor_batch_norm(
     images = load_images(folders, None, CellSettings())
     settings = CellSettings(**TINY | FINE_TUNED | {"transformer": "none", "cnn_depth": 0, "trainable_share": 0.3})
     encoder = pretrained_encoder(hybrid_backbones(settings), settings, weights)
-    tuned = Learner(encoder, images, settings, tmp_path).fit(k_fold(images.labels, images.groups, 3, 0)[0], 0)
+    learner, fold = Learner(encoder, images, settings, tmp_path), k_fold(images.labels, images.groups, 3, 0)[0]
+    tuned = learner.fit(fold, 0)
+    embeddings = learner.embeddings(tuned, fold.train)
+    np.testing.assert_allclose(tuned.head.mean, embeddings.mean(axis=0), atol=1e-6)
     before = encoder.state_dict()
     moved = [name for name, value in tuned.encoder.state_dict().items() if not torch.equal(value, before[name])]
     assert "branches.0.network.conv_head.weight" in moved
