@@ -11,6 +11,7 @@ import dataclasses
 import os
 import sys
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from timing import run_together
@@ -25,14 +26,19 @@ def preprocess(source: Path, output: Path, title: str) -> None:
     print(f"| {title} | {timing.seconds:.1f} | {timing.peak_gb:.2f} |", flush=True)
 
 
-def frames(folder: Path) -> None:
+def write_long_runs(folder: Path) -> None:
     """ADNI-3's multiband protocol: 88 × 88 × 64 voxels of 2.5 mm, every 0.607 s."""
     bold = synthesise("CN", 0, Protocol((64, 88, 88), 2.5, 976, 0.607)).bold
     for count in (244, 488, 976):
         image = bold.grid.image(bold.stored[:count])
         image.header.set_zooms((2.5, 2.5, 2.5, 0.607))
         image.to_filename(folder / f"{count}.nii")
-    del bold, image
+
+
+def frames(folder: Path) -> None:
+    # In another process, because a child's peak memory starts at its parent's.
+    with ProcessPoolExecutor(1) as pool:
+        pool.submit(write_long_runs, folder).result()
     os.sync()
     for count in (244, 488, 976):
         preprocess(folder / f"{count}.nii", folder / f"out{count}", f"{count} frames")
@@ -42,7 +48,8 @@ def cohort(folder: Path, count: int) -> None:
     run, scan = synthesise("CN", 0), plan_cohort(1, 0)[0]
     for number in range(count):
         person = dataclasses.replace(scan, ptid=f"901_S_{1000 + number}", image_id=f"I{9_900_000 + number}")
-        write_series(folder / "download", person, run.bold, run.protocol.tr_s)
+        if not (folder / "download" / "ADNI" / person.ptid).exists():
+            write_series(folder / "download", person, run.bold, run.protocol.tr_s)
     os.sync()
     files = count * len(run.bold) * run.bold.grid.shape[0]
     for title in ("first run", "rerun"):
@@ -53,10 +60,11 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("what", choices=["frames", "cohort"])
     parser.add_argument("scans", type=int, nargs="?", default=700)
+    parser.add_argument("--keep", type=Path, help="a folder for the cohort, which a later call reuses")
     arguments = parser.parse_args()
     print("| Input | Seconds | Largest process, GB |\n|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
         if arguments.what == "frames":
             frames(Path(scratch))
         else:
-            cohort(Path(scratch), arguments.scans)
+            cohort(arguments.keep or Path(scratch), arguments.scans)

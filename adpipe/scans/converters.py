@@ -72,11 +72,13 @@ def _load(path: Path) -> Bold:
     return Bold(frames, Grid.of(image), float(image.dataobj.slope), float(image.dataobj.inter))
 
 
-def run_dcm2niix(staged: Path) -> Converted:
+def run_dcm2niix(staged: Path, is_philips: bool) -> Converted:
     out = staged.with_name(f"{staged.name}-nifti")
     out.mkdir()
     # "-g i" ignores the user's own defaults file.
     command = [dcm2niix.bin, "-g", "i", "-z", "n", "-b", "y", "-f", "bold", "-o", out.name, staged.name]
+    if is_philips:  # Once anonymising has removed the private tags, each trigger time would become an image.
+        command.insert(1, "--ignore_trigger_times")
     result = subprocess.run(command, cwd=staged.parent, capture_output=True, check=False)
     images = list(out.glob("*.nii"))
     if result.returncode or len(images) != 1:

@@ -73,7 +73,7 @@ def survey_nifti(folder: Folder, files: list[File], size_limit_bytes: float) -> 
 
 def _facts(folder: Folder, file: File, has_rest: bool, size_limit_bytes: float) -> Facts:
     named = entities(file.name)
-    facts = Facts(key=digest(file), fingerprint=digest(file.size), names=[file.name], is_nifti=True)
+    facts = Facts(key=digest(str(folder), file), fingerprint=digest(file.size), names=[file.name], is_nifti=True)
     facts.session, facts.image_id = named.get("ses"), image_id_in_name(file.name)
     person = adni_person(file.name) or named.get("sub")
     try:

@@ -76,9 +76,10 @@ def _convert(layout: Layout, converter: str, scratch: Path) -> tuple[Bold, list[
     """The run, its slice times, and the layout's position for each of its slices."""
     volumes = layout.volumes
     one_file = volumes[0][0].dicom is volumes[-1][0].dicom
+    is_philips = volumes[0][0].header.manufacturer.upper().startswith(b"PHILIPS")
     stackable = converter == "dcm2niix" and _is_stackable(layout)
     from_sample = stackable or (converter == "dicom2nifti" and not one_file)
-    converted = run_dcm2niix(stage(volumes[:SAMPLE_VOLUMES] if from_sample else volumes, scratch / "first"))
+    converted = run_dcm2niix(stage(volumes[:SAMPLE_VOLUMES] if from_sample else volumes, scratch / "first"), is_philips)
     bold = converted.bold
     flips = directions(bold.grid, volumes[0], layout.is_mosaic)
     if converter == "dicom2nifti":
@@ -87,7 +88,11 @@ def _convert(layout: Layout, converter: str, scratch: Path) -> tuple[Bold, list[
             raise ScanError("dicom2nifti put the slices in the wrong order. Use --converter dcm2niix.")
     elif stackable:
         stacked = _stack(layout, bold.stored, flips)
-        bold = run_dcm2niix(stage(volumes, scratch / "all")).bold if stacked is None else replace(bold, stored=stacked)
+        bold = (
+            run_dcm2niix(stage(volumes, scratch / "all"), is_philips).bold
+            if stacked is None
+            else replace(bold, stored=stacked)
+        )
     if len(bold) != len(volumes) or (not stackable and not _in_time_order(layout, bold)):
         raise ScanError(f"{converter} did not keep the series' {len(volumes)} volumes in order.")
     slices = bold.grid.shape[0]

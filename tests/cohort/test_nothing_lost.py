@@ -17,7 +17,9 @@ from tests.scanning import link_tree, matrices, scans_table, series_folders, wri
 
 def start(download, out):
     command = [sys.executable, "-m", "adpipe", "preprocess", download, "-o", out, "--jobs", "1"]
-    return subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, start_new_session=True)
+    # A background job inherits a deaf ear for Ctrl-C.
+    options = {"start_new_session": True, "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
+    return subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, **options)
 
 
 def wait_until(condition):

@@ -43,13 +43,13 @@ def test_mask_and_atlas_land_where_the_route_through_a_t1_puts_them(references):
 
 
 def with_atrophy(scan, warp):
-    """Fluid, 50 % brighter than tissue, fills the ventricles grown by 7 mm and widens the sulci."""
+    """Fluid, 50 % brighter than tissue, fills the ventricles grown by 9 mm and widens the sulci."""
     placement = place(warp, scan.grid)
     brain = placement.carry(template().brain) > 0.5
     distance_mm = ndimage.distance_transform_edt(
         placement.carry(template().channel("ventricles")) < 0.5, scan.grid.voxel_mm
     )
-    ventricles = distance_mm <= 7
+    ventricles = distance_mm <= 9
     sulci = placement.carry(template().channel("deep_fluid") + template().channel("surface_fluid")) * 0.7
     fluid = np.maximum(ndimage.gaussian_filter(ventricles * 1.0, 0.5), sulci * brain)
     return (1 - fluid) * scan.data + fluid * 1.5 * np.median(scan.data[brain]), ventricles

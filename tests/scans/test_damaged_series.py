@@ -181,11 +181,12 @@ def test_stamps_evenly_twice_the_tr_apart_give_both_values(philips):
     assert read_series(philips.folder).tr_conflict == "the header says TR 2 s but the time stamps are 4 s apart"
 
 
-def test_a_scale_that_changes_between_files_is_applied(philips):
-    for path in philips.volumes[5]:
-        dataset = pydicom.dcmread(path)
-        dataset[0x2005100E].value /= 2
-        dataset.save_as(path)
+def test_a_scale_that_changes_between_files_is_applied_even_with_no_private_tags(philips):
+    for frame, volume in enumerate(philips.volumes):
+        for path in volume:
+            dataset = pydicom.dcmread(path)
+            dataset.remove_private_tags()
+            dataset.update({"RescaleIntercept": 0, "RescaleSlope": 2 if frame == 5 else 1})
+            dataset.save_as(path)
     bold, clean = read_series(philips.folder).bold, philips.clean.bold
-    ratios = [bold.frame(frame).sum() / clean.frame(frame).sum() for frame in (4, 5)]
-    assert ratios == pytest.approx([1, 2], rel=1e-3)
+    assert [bold.frame(frame).sum() / clean.stored[frame].sum() for frame in (4, 5)] == pytest.approx([1, 2], rel=1e-3)

@@ -67,7 +67,7 @@ def test_philips_keeps_its_tr_through_a_clock_jump_and_equals_a_whole_conversion
     run = read_series(real_data("mri/philips_classic"))
     assert (run.tr_s, run.tr_conflict, run.slice_times_s, run.notes) == (2.0, None, None, [])
     (tmp_path / "series").symlink_to(real_data("mri/philips_classic"))
-    whole = run_dcm2niix(tmp_path / "series").bold
+    whole = run_dcm2niix(tmp_path / "series", is_philips=True).bold
     np.testing.assert_array_equal(run.bold.stored, whole.stored)
     assert (run.bold.slope, run.bold.intercept) == (whole.slope, whole.intercept)
 
