@@ -1,5 +1,6 @@
 """One optimiser step, run eagerly or replayed as a CUDA graph."""
 
+import warnings
 from collections.abc import Callable, Sequence
 
 import torch
@@ -68,7 +69,8 @@ class GraphedStep(Step):
 
     def _warm_up(self, batch: Batch) -> Tensor:
         self._stream.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(self._stream):
+        with torch.cuda.stream(self._stream), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*capturable=True")
             loss = self._descend(batch)
         torch.cuda.current_stream().wait_stream(self._stream)
         return loss
