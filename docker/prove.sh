@@ -42,9 +42,9 @@ inside sh -ec '[ "$(id -u)" = 54321 ]; ! touch /var/tmp/file || exit 1; [ "$(gre
 adpipe --version
 inside pip check --no-cache-dir
 inside python -c 'import torch; print(torch.__version__); assert torch.version.cuda'
-adpipe demo --people-per-stage 2
+inside python examples/synthetic.py download download
 input=${scan:+scan}
-input=${input:-$(cd "$work/data" && find demo/download -type d -links 2 | sort | head -1)}
+input=${input:-$(cd "$work/data" && find download -type d -links 2 | sort | head -1)}
 
 inside NUMBA_DEBUG_CACHE=1 PYTHONUNBUFFERED=1 "${entry_point[@]}" preprocess "$input" -o template --skull-strip template \
     | tee "$work/log" | grep -v '^\[cache\]'
@@ -54,14 +54,14 @@ if grep 'data saved' "$work/log"; then echo "These kernels were not compiled wit
 adpipe preprocess "$input" -o default
 grep '"skull_strip": "antspynet"' "$work/data/default/dataset_description.json"
 
-inside python examples/python_api.py
-inside python examples/microscopy.py
-
 # `docker stop`: the image's signal, sent to the first process.
 signal=$(buildah inspect --type image --format '{{.OCIv1.Config.StopSignal}}' "$image")
-"${isolated[@]}" "${entry_point[@]}" preprocess demo/download -o stopped &
+"${isolated[@]}" "${entry_point[@]}" preprocess download -o stopped &
 until [ -e "$work/data/stopped/dataset_description.json" ]; do kill -0 $!; sleep 0.2; done
 kill -s "$signal" "$(pgrep --parent $!)"
 if wait $!; then echo "$signal did not stop it."; exit 1; fi
 if ls -d "$work"/tmp/adpipe-* 2>/dev/null; then echo "Scratch was left behind."; exit 1; fi
+
+inside python examples/microscopy.py
+adpipe demo
 echo -e "\nThe image passed."

@@ -14,7 +14,7 @@ from adpipe.demo.dicom import write_series
 with tempfile.TemporaryDirectory() as name:
     folder, protocol, scan = Path(name), Protocol(), plan_cohort(1, seed=0)[0]
     write_series(folder / "download", scan, synthesise(scan.stage, 0, protocol).bold, protocol.tr_s)
-    summary = preprocess(folder / "download", folder / "derivatives", skull_strip="template", save_bold=True)
+    summary = preprocess(folder / "download", folder / "derivatives", slice_timing=protocol.order, save_bold=True)
     if not summary.count("ok"):
         raise SystemExit(f"The synthetic scan did not pass: {summary.records[0].reason}")
 
