@@ -14,7 +14,7 @@ AFFINE = nib.affines.from_matvec(2 * np.eye(3), [-90, -126, -72])
 
 
 def build_aal(mricron: Path) -> None:
-    aal = nib.load(mricron / "aal.nii.gz")
+    aal = nib.Nifti1Image.from_filename(mricron / "aal.nii.gz")
     labels = np.asarray(aal.dataobj)
     affine = aal.affine.copy()
     affine[:3, 3] += (0, -1, -1)  # MRIcron's header sits 1 mm off the authors' own file in y and z.

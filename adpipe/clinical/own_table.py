@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from adpipe.adni_ids import image_id, roster_id, whole
 from adpipe.clinical.joins import WINDOW_DAYS
 from adpipe.clinical.labels import IMAGE_COLUMNS
 from adpipe.clinical.names import mentions, name_key, scan_keys
 from adpipe.derivatives import adni_person, participant_id
 from adpipe.errors import AdpipeError
 from adpipe.tables import DateOrder, dates, find_column, require_column, table_name
-from adpipe.tables.adni_ids import image_id, roster_id, whole
 
 PERSON_COLUMNS = (
     *("participant_id", "PTID", "subject_id", "subject", "participant", "sub_id", "subj_id", "subj", "sub"),

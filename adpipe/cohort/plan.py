@@ -26,7 +26,7 @@ def describe(part: Part, **known: Any) -> Record:
     """What the headers say. A series with no person is one that could not be read."""
     facts = part.facts
     participant = f"sub-{part.person_label}" if part.person_label else None
-    fields = {
+    fields: dict[str, Any] = {
         "participant_id": participant,
         "session_id": participant and part.session_id,
         "source": part.source,

@@ -57,7 +57,7 @@ class Walk:
             return future.result()
         except _LOST:
             try:
-                return self.workers.submit(survey, folder, *self.arguments).result()  # type: ignore[no-any-return]
+                return self.workers.submit(survey, folder, *self.arguments).result()
             except _LOST:
                 return Survey(folder, [unreadable(folder, "the worker that read this folder was killed, twice.")])
 

@@ -93,10 +93,10 @@ class Workers:
             # Forking spares users' scripts the `if __name__ == "__main__"` guard; macOS cannot fork safely.
             context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
             self._pool = pebble.ProcessPool(self.count, 0, _start_worker, [os.getpid(), self.scratch], context)
-        return self._pool.schedule(function, list(arguments), timeout=timeout_s)  # type: ignore[arg-type]
+        return self._pool.schedule(function, list(arguments), timeout=timeout_s)
 
     def close(self) -> None:
         if self._pool is not None:
-            self._pool.stop()  # type: ignore[no-untyped-call]
+            self._pool.stop()
             self._pool.join()
             self._pool = None

@@ -2,6 +2,7 @@
 
 import io
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pydicom
@@ -22,7 +23,7 @@ def _header(scan: DemoScan, bold: Bold, tr_s: float) -> bytes:
     uid = "2.25." + scan.image_id.removeprefix("I")
     _, down_column, along_row = (bold.grid.affine[:3, :3] / bold.grid.voxel_mm).T * _RAS_TO_LPS
     slice_mm, row_mm, column_mm = bold.grid.voxel_mm.round(5).tolist()
-    fields = {
+    fields: dict[Any, Any] = {
         "ImageType": ["ORIGINAL", "PRIMARY", "M_FFE", "M", "FFE"],
         "SOPClassUID": MRImageStorage,
         "SOPInstanceUID": f"{uid}.3.1{_INSTANCE}",

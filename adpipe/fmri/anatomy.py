@@ -15,6 +15,8 @@ from adpipe.volumes import Grid, Volume, transform
 # Fluid is brighter than white matter by more than this, wherever the sequence shows it at all.
 _WHITE_TOLERANCE = 0.15
 _FEWEST_VOXELS = 5
+# The centre and radii of an ellipsoid that holds the brain with room to spare; the air outside needs no inverse warp.
+_AROUND_BRAIN_MM = np.array([[0, -18, 5], [92, 112, 102]], np.float32)[..., None]
 
 
 @dataclass(frozen=True)
@@ -39,10 +41,7 @@ class Placement:
 def place(warp: Warp, grid: Grid) -> Placement:
     world = grid.world_points()
     mni = template().grid
-    # An ellipsoid that holds the brain with a wide margin spares inverting the warp for the air around it.
-    centred = (transform(np.linalg.inv(warp.affine), world) - np.float32([[0], [-18], [5]])) / np.float32(
-        [[92], [112], [102]]
-    )
+    centred = (transform(np.linalg.inv(warp.affine), world) - _AROUND_BRAIN_MM[0]) / _AROUND_BRAIN_MM[1]
     voxels = np.flatnonzero((centred * centred).sum(axis=0) < 1)
     points = warp.to_mni(world.take(voxels, axis=1))
     kept = inside(mni.shape, mni.to_index(points))

@@ -45,7 +45,7 @@ class _Aligner:
         # Eyes, scalp and ghosts move on their own; the neighbourhood's brightness tells them from the brain.
         weight = np.maximum(smooth(reference.data, grid, _WEIGHT_FWHM_MM), 0).ravel()
         steepness = weight * (gradient**2).sum(axis=0) * inside(grid.shape, index, self.margin)
-        count = min(n_points, np.count_nonzero(steepness) // 2)
+        count = min(n_points, int(np.count_nonzero(steepness)) // 2)
         if count < 100:
             raise ScanError("the images have no structure to align: they are blank or far too small.")
         chosen = np.sort(np.argpartition(steepness, -count)[-count:])

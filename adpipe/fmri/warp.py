@@ -11,7 +11,7 @@ from adpipe.arrays import FloatArray
 from adpipe.fmri.sampling import linear
 from adpipe.volumes import Grid, Volume, transform
 
-_RAS_TO_LPS = np.float32([-1, -1, 1])
+_RAS_TO_LPS = np.array([-1, -1, 1], np.float32)
 
 
 @dataclass(frozen=True)

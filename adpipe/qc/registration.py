@@ -16,7 +16,7 @@ _DETAIL_FWHM_MM = 16.0
 
 
 def dice(first: BoolArray, second: BoolArray) -> float:
-    return 2 * np.count_nonzero(first & second) / max(np.count_nonzero(first) + np.count_nonzero(second), 1)
+    return 2 * int((first & second).sum()) / max(int(first.sum() + second.sum()), 1)
 
 
 def registration_measures(reference: Volume, warp: Warp) -> dict[str, float]:

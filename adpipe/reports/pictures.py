@@ -56,7 +56,7 @@ class Slices:
 
     def with_labels(self, labels: IntArray) -> bytes:
         # Golden-angle hues keep neighbouring labels apart.
-        hues = np.float32([colorsys.hsv_to_rgb(step * 0.618 % 1, 0.65, 1) for step in range(97)])
+        hues = np.array([colorsys.hsv_to_rgb(step * 0.618 % 1, 0.65, 1) for step in range(97)], np.float32)
         cut = (nearest(labels, self.index) * self.seen).reshape(self.shape)
         tints = np.vstack([np.ones(3, np.float32), hues]).take(np.where(cut > 0, cut % 97 + 1, 0), axis=0)
         return encode(self.grey[..., None] * tints, "jpeg")

@@ -54,7 +54,7 @@ def stage(volumes: list[list[Image]], folder: Path) -> Path:
     return folder
 
 
-def _rewrite(link: Path, changes: dict[str, Any]) -> None:
+def _rewrite(link: Path, changes: dict[Any, Any]) -> None:
     import pydicom
 
     dataset = pydicom.dcmread(link, force=True)

@@ -90,7 +90,7 @@ def _facts(folder: Folder, file: File, has_rest: bool, size_limit_bytes: float) 
                 )
         if not facts.skip_reason and facts.size_bytes <= size_limit_bytes:
             with folder.open(file) as stream:
-                content = hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[arg-type]
+                content = hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
             facts.key = digest(content, person, facts.session, named.get("run"))
     except ScanError as error:
         facts.failure = str(error)

@@ -24,7 +24,7 @@ def read_sidecars(name: str, candidates: Iterable[tuple[Folder, File]]) -> dict[
             and entities(file.name).items() <= own
         )
     ]
-    merged = {}
+    merged: dict[str, Any] = {}
     for folder, file in sorted(applicable, key=lambda found: (len(found[0].location.parts), len(found[1].name))):
         try:
             document = json.loads(folder.read(file, 1 << 24))

@@ -78,7 +78,8 @@ def load_slice_tables(paths: Iterable[str | Path]) -> SliceTables:
 
 
 def _add_table(tables: SliceTables, path: Path) -> None:
-    from adpipe.tables import adni_ids, column_key, dates, find_column, numbers, read_header, read_table
+    from adpipe import adni_ids
+    from adpipe.tables import column_key, dates, find_column, numbers, read_header, read_table
 
     try:
         header = set(map(column_key, read_header(path, _COLUMNS["person"])))

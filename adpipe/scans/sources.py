@@ -74,7 +74,7 @@ class Folder:
             try:
                 archive.seek(member.header_offset + 26)
                 archive.seek(sum(struct.unpack("<HH", archive.read(4))), os.SEEK_CUR)
-                yield zipfile.ZipExtFile(archive, "r", member)  # type: ignore[arg-type,misc]
+                yield zipfile.ZipExtFile(archive, "r", member)  # type: ignore[misc]
             except (zipfile.BadZipFile, zlib.error, struct.error, EOFError, NotImplementedError) as error:
                 raise ScanError(f"{file.name} cannot be unpacked ({error}). Download {self.path.name} again.") from None
 

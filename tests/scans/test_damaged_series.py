@@ -186,7 +186,7 @@ def test_a_scale_that_changes_between_files_is_applied_even_with_no_private_tags
         for path in volume:
             dataset = pydicom.dcmread(path)
             dataset.remove_private_tags()
-            dataset.update({"RescaleIntercept": 0, "RescaleSlope": 2 if frame == 5 else 1})
+            dataset.update({"RescaleIntercept": 0, "RescaleSlope": 4 if frame == 5 else 2})
             dataset.save_as(path)
     bold, clean = read_series(philips.folder).bold, philips.clean.bold
-    assert [bold.frame(frame).sum() / clean.stored[frame].sum() for frame in (4, 5)] == pytest.approx([1, 2], rel=1e-3)
+    assert [bold.frame(frame).sum() / clean.stored[frame].sum() for frame in (4, 5)] == pytest.approx([2, 4], rel=1e-3)
