@@ -3,6 +3,7 @@
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from adpipe.cohort.run import preprocess
@@ -10,6 +11,7 @@ from adpipe.connectome.networks.fused_conv import FusedConv
 from adpipe.demo.brain import Protocol, synthesise
 from adpipe.demo.cohort import plan_cohort
 from adpipe.demo.dicom import write_series
+from adpipe.fmri.slice_timing import _mix
 
 with tempfile.TemporaryDirectory() as name:
     folder, protocol, scan = Path(name), Protocol(), plan_cohort(1, seed=0)[0]
@@ -17,6 +19,10 @@ with tempfile.TemporaryDirectory() as name:
     summary = preprocess(folder / "download", folder / "derivatives", slice_timing=protocol.order, save_bold=True)
     if not summary.count("ok"):
         raise SystemExit(f"The synthetic scan did not pass: {summary.records[0].reason}")
+
+# The one kernel that reads voxels as the scanner stored them.
+for stored_as in (np.int16, np.uint16, np.float32):
+    _mix(np.zeros((1, 1, 1), stored_as), np.zeros(1, np.intp), np.ones((1, 1), np.float32))
 
 shapes = (1, 2, 4, 4), (2, 2, 3, 3), (2,), (1, 2, 3, 3)
 FusedConv.apply(*(torch.ones(shape, requires_grad=True) for shape in shapes)).sum().backward()
