@@ -129,13 +129,19 @@ def _person(header: Header, file_name: str) -> tuple[str, str]:
     return f"anon{source[:8]}", source
 
 
+def _words(*fields: bytes) -> str:
+    return " ".join(re.findall(r"[a-z]+|\d+", " ".join(map(text, fields)).lower()))
+
+
 def _skip_reason(header: Header, tally: _Tally) -> str | None:
     if text(header.modality) not in ("MR", "") or not tally.has_pixels:
         return "not an MR image"
     image_type = text(header.image_type).upper().split("\\")
-    fields = (header.description or header.protocol, header.contrast, header.sequence_name, header.image_type)
-    words = " ".join(re.findall(r"[a-z]+|\d+", " ".join(map(text, fields)).lower()))
-    kind = next((kind for pattern, kind in _NOT_BOLD.items() if re.search(pattern, words)), None)
+    named = _words(header.description or header.protocol)
+    words = f"{named} {_words(header.contrast, header.sequence_name, header.image_type)}"
+    # A series that its operator named as fMRI is believed over the scanner's own contrast labels.
+    telling = named if _LOOKS_FUNCTIONAL.search(named) else words
+    kind = next((kind for pattern, kind in _NOT_BOLD.items() if re.search(pattern, telling)), None)
     sequence = text(header.scanning_sequence)
     volumes = max(tally.positions.values())
     if "MOCO" in image_type:

@@ -46,6 +46,12 @@ def test_bold_runs_are_kept_whatever_they_are_called(copy_of, description):
     assert copy_of(SeriesDescription=description)[0].facts.skip_reason is None
 
 
+def test_a_run_named_as_fmri_is_kept_whatever_contrast_the_scanner_wrote(copy_of):
+    image_type = ["ORIGINAL", "PRIMARY", "PERFUSION", "NONE"]
+    assert "perfusion" in copy_of("philips_enh", ImageType=image_type)[0].facts.skip_reason
+    assert copy_of("philips_enh", ImageType=image_type, SeriesDescription="Axial fcMRI")[0].facts.skip_reason is None
+
+
 def test_a_single_volume_is_a_structural_scan(copy_of):
     [part] = copy_of("philips_classic_small", only_first_volume=True, SeriesDescription="MPRAGE")
     assert "structural" in part.facts.skip_reason
