@@ -1,6 +1,6 @@
 """The default model against linear baselines on ABIDE: connectivity only, split by person, on the same folds.
 
-    python benchmarks/abide_accuracy.py ABIDE --work /tmp/abide-accuracy
+    python benchmarks/abide_accuracy.py ABIDE --work DIR
 
 ABIDE holds participants.csv and timeseries/. The same --work folder resumes.
 """

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import huggingface_hub
+import huggingface_hub.constants
 import timm
 from safetensors import SafetensorError, safe_open
 from torch import nn
@@ -32,6 +33,7 @@ def find_weights(name: str, folder: str | Path | None = None, advice: str = "") 
     repository = timm.get_pretrained_cfg_value(name, "hf_hub_id") or f"timm/{name}"
     if isinstance(cached := huggingface_hub.try_to_load_from_cache(repository, _HUB_FILE), str):
         return Path(cached)
+    huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY = True  # Or each download reports on this machine's software.
     log.info(f"Downloading the weights of {name}.")
     try:
         return Path(huggingface_hub.hf_hub_download(repository, _HUB_FILE))
