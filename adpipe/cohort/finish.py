@@ -23,7 +23,7 @@ def finish(plan: Plan, inputs: Inputs, selection: Selection) -> Summary:
         plan.forget_vanished(inputs.source)
         if not plan.parts:
             plan.settle(describe(unreadable(Folder(inputs.source), _NOTHING), status="failed", reason=_NOTHING))
-    met = list(plan.outcomes.values())
+    met = sorted(plan.outcomes.values(), key=lambda record: (not record.scan_id, record.scan_id or "", record.source))
     missing = sorted(label for label in selection.labels if selection.takes(label))
     missing = [label for label in missing if all(record.participant_id != f"sub-{label}" for record in met)]
     if missing and not met:
