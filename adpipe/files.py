@@ -9,6 +9,9 @@ import msgspec
 from filelock import FileLock
 
 PARTIAL_PREFIX = ".partial-"
+# Here and not in ``tables``, so that looking for tables does not import pandas.
+TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
+MAX_TABLE_BYTES = 500_000_000
 
 
 @contextmanager

@@ -4,13 +4,13 @@ from pathlib import Path
 
 from adpipe.derivatives import adni_person
 from adpipe.errors import AdpipeError
+from adpipe.files import MAX_TABLE_BYTES
 from adpipe.scans.series import Part, digest
 from adpipe.scans.slice_order import order_times_s
 from adpipe.scans.slice_tables import SliceTables, load_slice_tables
 from adpipe.scans.sources import File, Folder
 from adpipe.scans.survey import is_table
 
-_LARGEST_TABLE_BYTES = 500e6
 # ADNI-2's standard series. Odd then even is its order in 98 % of the rows of the Mayo tables.
 _STANDARD = ("Philips", 48, 3.0)
 
@@ -37,7 +37,7 @@ class FoundTables:
     def add(self, folder: Folder, file: File) -> None:
         path = folder.path / file.name
         if file.in_zip:
-            if file.size > _LARGEST_TABLE_BYTES:
+            if file.size > MAX_TABLE_BYTES:
                 return
             path = self._scratch / digest(str(folder), file.name) / file.name
             path.parent.mkdir(exist_ok=True)

@@ -33,6 +33,10 @@ class Layout:
     notes: list[str]
 
     @property
+    def is_one_file(self) -> bool:
+        return self.volumes[0][0].dicom is self.volumes[-1][0].dicom
+
+    @property
     def is_mosaic(self) -> bool:
         return _is_mosaic(self.volumes[0][0].header)
 

@@ -9,7 +9,7 @@ from adpipe.arrays import Array
 from adpipe.errors import ScanError
 from adpipe.scans.converters import directions, run_dcm2niix, run_dicom2nifti, stage
 from adpipe.scans.dicom_facts import series_key, usual
-from adpipe.scans.headers import Dicom, clock_s, number, read_dicom
+from adpipe.scans.headers import Dicom, binary, clock_s, number, read_dicom
 from adpipe.scans.layout import AGAIN, Layout, arrange
 from adpipe.scans.run import Run, check_voxels
 from adpipe.scans.series import Part
@@ -75,10 +75,9 @@ def _read_headers(parts: list[Part]) -> tuple[list[Dicom], list[str], list[str]]
 def _convert(layout: Layout, converter: str, scratch: Path) -> tuple[Bold, list[float] | None, list[int]]:
     """The run, its slice times, and the layout's position for each of its slices."""
     volumes = layout.volumes
-    one_file = volumes[0][0].dicom is volumes[-1][0].dicom
     is_philips = volumes[0][0].header.manufacturer.upper().startswith(b"PHILIPS")
     stackable = converter == "dcm2niix" and _is_stackable(layout)
-    from_sample = stackable or (converter == "dicom2nifti" and not one_file)
+    from_sample = stackable or (converter == "dicom2nifti" and not layout.is_one_file)
     converted = run_dcm2niix(stage(volumes[:SAMPLE_VOLUMES] if from_sample else volumes, scratch / "first"), is_philips)
     bold = converted.bold
     flips = directions(bold.grid, volumes[0], layout.is_mosaic)
@@ -107,7 +106,7 @@ def _has_plain_pixels(layout: Layout) -> bool:
         for dicom, header in volume
     }
     header = layout.volumes[0][0].header
-    pixels = int.from_bytes(header.rows, "little") * int.from_bytes(header.columns, "little")
+    pixels = binary(header.rows) * binary(header.columns)
     return len(kinds) == 1 and kinds.pop()[0] == 2 * pixels
 
 
@@ -135,7 +134,7 @@ def _stack(layout: Layout, sample: Array, flips: tuple[slice, slice, slice]) -> 
 
 def _in_time_order(layout: Layout, bold: Bold) -> bool:
     """Whether the frames' totals rise and fall with the files'. Only separate, uncompressed files can tell."""
-    if layout.volumes[0][0].dicom is layout.volumes[-1][0].dicom or not _has_plain_pixels(layout):
+    if layout.is_one_file or not _has_plain_pixels(layout):
         return True
     in_files = [
         sum(

@@ -7,12 +7,11 @@ import msgspec
 
 from adpipe import __version__
 from adpipe.errors import ScanError
-from adpipe.files import write_json
+from adpipe.files import TABLE_SUFFIXES, write_json
 from adpipe.scans.nifti_facts import SUFFIXES, survey_nifti
 from adpipe.scans.series import Facts, Part, digest
 from adpipe.scans.sources import File, Folder
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
 _NEVER_DICOM = (*SUFFIXES, *TABLE_SUFFIXES, ".json", ".txt", ".xml", ".pdf", ".bval", ".bvec", ".tsv.gz")
 _ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.xz", ".7z", ".rar")
 _BIDS_SIDE_FOLDERS = ("derivatives", "sourcedata", "code", "stimuli")

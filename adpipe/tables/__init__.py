@@ -4,8 +4,9 @@
 and refuse what they cannot read in one way only.
 """
 
+from adpipe.files import TABLE_SUFFIXES
 from adpipe.tables.dates import DateOrder, dates
-from adpipe.tables.grid import TABLE_SUFFIXES, find_tables
+from adpipe.tables.grid import find_tables
 from adpipe.tables.numbers import numbers, numbers_or_none
 from adpipe.tables.reader import column_key, find_column, read_header, read_table, require_column, table_name
 

@@ -12,9 +12,8 @@ from pathlib import Path
 from bs4 import UnicodeDammit
 
 from adpipe.errors import AdpipeError
+from adpipe.files import MAX_TABLE_BYTES, TABLE_SUFFIXES
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
-MAX_BYTES = 500_000_000
 TOP_ROWS = 60
 _TOP_BYTES = 1 << 18
 
@@ -45,8 +44,10 @@ def read_sheets(path: Path, top_only: bool = False) -> dict[str, list[Row]]:
     """Each visible sheet's rows that are not empty. A text file is one sheet."""
     if not path.is_file():
         raise AdpipeError(f"{path} is not a file.")
-    if not top_only and path.stat().st_size > MAX_BYTES:
-        raise AdpipeError(f"{path} is over {MAX_BYTES // 10**6} MB, the limit for a table. Keep the columns you need.")
+    if not top_only and path.stat().st_size > MAX_TABLE_BYTES:
+        raise AdpipeError(
+            f"{path} is over {MAX_TABLE_BYTES // 10**6} MB, the limit for a table. Keep the columns you need."
+        )
     if path.suffix.lower() in (".xlsx", ".xlsm"):
         return _workbook_rows(path, TOP_ROWS if top_only else None)
     text = read_text(path, top_only)
@@ -65,7 +66,7 @@ def read_sheets(path: Path, top_only: bool = False) -> dict[str, list[Row]]:
 
 
 def split_rows(text: str, delimiter: str, strict: bool = False) -> Iterator[Row]:
-    csv.field_size_limit(MAX_BYTES)
+    csv.field_size_limit(MAX_TABLE_BYTES)
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=strict)
     return ((reader.line_num, cells) for cells in reader if any(map(str.strip, cells)))
 
@@ -86,8 +87,10 @@ def _workbook_rows(path: Path, limit: int | None) -> dict[str, list[Row]]:
 
     try:
         with zipfile.ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
-                raise AdpipeError(f"{path} unpacks to over {MAX_BYTES // 10**6} MB. Save the sheet you need as CSV.")
+            if sum(member.file_size for member in archive.infolist()) > MAX_TABLE_BYTES:
+                raise AdpipeError(
+                    f"{path} unpacks to over {MAX_TABLE_BYTES // 10**6} MB. Save the sheet you need as CSV."
+                )
         with path.open("rb") as file:
             sheets = {}
             for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:

@@ -121,6 +121,6 @@ def test_a_roster_id_survives_number_formats(cell):
 def test_a_table_past_the_size_limit_is_refused_unread(tmp_path):
     path = tmp_path / "huge.csv"
     with path.open("wb") as file:
-        file.truncate(grid.MAX_BYTES + 1)
+        file.truncate(grid.MAX_TABLE_BYTES + 1)
     with pytest.raises(AdpipeError, match="over 500 MB"):
         read_table(path)
