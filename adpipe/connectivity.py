@@ -85,9 +85,18 @@ def whitener(matrices: FloatArray) -> FloatArray:
     return _on_eigenvalues(root @ between @ root, lambda values: values**-0.5)
 
 
-def tangent(matrices: FloatArray, whitening: FloatArray) -> FloatArray:
-    """Positive definite matrices in the tangent space at the centre of ``whitener`` (Varoquaux et al. 2010)."""
-    return _on_eigenvalues(whitening @ matrices @ whitening, np.log)
+def tangent(matrices: FloatArray, whitening: FloatArray, sharpen: float = 1) -> FloatArray:
+    """Positive definite matrices in the tangent space at the centre of ``whitener`` (Varoquaux et al. 2010).
+
+    The result's eigenvalues are raised in size to the power ``sharpen``. A scan's many small departures from the centre
+    are mostly sampling noise, so a power above 1 favours the few large ones.
+    """
+
+    def departure(values: FloatArray) -> FloatArray:
+        logs = np.log(values)
+        return np.sign(logs) * np.abs(logs) ** sharpen
+
+    return _on_eigenvalues(whitening @ matrices @ whitening, departure)
 
 
 def without_negative_eigenvalues(matrix: FloatArray) -> FloatArray:

@@ -22,7 +22,7 @@ from adpipe.importing import import_connectomes
 from adpipe.learn.metrics import paired_difference, point_scores
 
 DEFAULT = TrainSettings(target="diagnosis", clinical=False)
-LINEAR = DEFAULT.replace(model="linear_path", robust=False, centre_sites=False, mirror=0.0)
+LINEAR = DEFAULT.replace(model="linear_path", robust=False, sharpen=1.0, centre_sites=False, mirror=0.0)
 # From the field's baselines to the model's linear path, one change at a time.
 STEPS = {
     "logistic, Pearson": LINEAR.replace(connectivity="pearson"),
@@ -30,7 +30,8 @@ STEPS = {
     "logistic, tangent": LINEAR,
     "+ site centring": LINEAR.replace(centre_sites=True),
     "+ robust frames": LINEAR.replace(centre_sites=True, robust=True),
-    "+ mirror prior": DEFAULT.replace(model="linear_path"),
+    "+ mirror prior": DEFAULT.replace(model="linear_path", sharpen=1.0),
+    "+ sharpening": DEFAULT.replace(model="linear_path"),
     "linear path, no sites": DEFAULT.replace(model="linear_path", centre_sites=False),
     "tangent with ComBat": LINEAR.replace(harmonise="combat"),
 }

@@ -6,11 +6,10 @@ The folder holds train.csv and train/. The plain script groups nothing, saves no
 """
 
 import argparse
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
+
+from timing import time_python
 
 
 def plain(folder: Path, cnn_px: int) -> None:
@@ -38,12 +37,6 @@ def plain(folder: Path, cnn_px: int) -> None:
     print(f"accuracy {cross_val_score(classifier, torch.cat(features, dim=1).numpy(), table['cell_type']).mean():.1%}")
 
 
-def timed(title: str, *arguments: object) -> None:
-    start = time.perf_counter()
-    subprocess.run([sys.executable, *map(str, arguments)], check=True)
-    print(f"== {title}: {time.perf_counter() - start:.1f} s", flush=True)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
@@ -53,9 +46,9 @@ def main() -> None:
         plain(arguments.folder, arguments.plain)
         return
     with tempfile.TemporaryDirectory() as run:
-        timed("adpipe cells train", "-m", "adpipe", "cells", "train", arguments.folder, "-o", run)
+        time_python("adpipe cells train", "-m", "adpipe", "cells", "train", arguments.folder, "-o", run)
     for side_px in (448, 224):
-        timed(f"plain script, CNN at {side_px} px", __file__, arguments.folder, "--plain", side_px)
+        time_python(f"plain script, CNN at {side_px} px", __file__, arguments.folder, "--plain", side_px)
 
 
 if __name__ == "__main__":

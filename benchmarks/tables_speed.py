@@ -7,16 +7,13 @@ Beside each stands a short script with numpy and pandas alone, for scale. Those 
 
 import argparse
 import datetime
-import subprocess
-import sys
 import tempfile
-import time
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import psutil
+from timing import time_python
 
 from adpipe.atlas import AAL90, aal90_regions
 from adpipe.demo.cohort import DemoScan, plan_cohort
@@ -93,14 +90,6 @@ def write_connectomes(root: Path, scans: list[DemoScan]) -> None:
     pd.DataFrame(labels).to_csv(root / "labels.csv", index=False)
 
 
-def timed(title: str, *arguments: object) -> None:
-    before, start = psutil.Process().cpu_times(), time.perf_counter()
-    subprocess.run([sys.executable, *map(str, arguments)], check=True, stdout=subprocess.DEVNULL)
-    after = psutil.Process().cpu_times()
-    cpu_s = after.children_user + after.children_system - before.children_user - before.children_system
-    print(f"{title:<40}{time.perf_counter() - start:7.1f} s{cpu_s:7.1f} CPU-s", flush=True)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scans", type=int, default=3000)
@@ -117,12 +106,16 @@ def main() -> None:
             write_connectomes(root, scans)
         megabytes = sum(path.stat().st_size for path in (root / "tables").iterdir()) / 1e6
         print(f"{len(pd.read_csv(root / 'labels.csv'))} scans, {megabytes:.0f} MB of tables")
-        timed("adpipe clinical", "-m", "adpipe", "clinical", root / "tables", "-d", root / "derivatives", "--replace")
-        timed("  pandas, reading the tables only", "-c", READ_TABLES, root / "tables")
+        time_python(
+            "adpipe clinical", "-m", "adpipe", "clinical", root / "tables", "-d", root / "derivatives", "--replace"
+        )
+        time_python("  pandas, reading the tables only", "-c", READ_TABLES, root / "tables")
         for kind in ("matrices", "series"):
             labels = "--labels", root / "labels.csv"
-            timed(f"adpipe import, {kind}", "-m", "adpipe", "import", root / kind, *labels, "-o", out / f"{kind}-out")
-            timed("  numpy and pandas", "-c", CONVERT_FILES, root / kind, out / f"{kind}-plain")
+            time_python(
+                f"adpipe import, {kind}", "-m", "adpipe", "import", root / kind, *labels, "-o", out / f"{kind}-out"
+            )
+            time_python("  numpy and pandas", "-c", CONVERT_FILES, root / kind, out / f"{kind}-plain")
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 import time
 from typing import NamedTuple
 
@@ -23,3 +24,8 @@ def run_together(commands: list[list[object]], environment: dict[str, str] | Non
     if any(status for _, status, _ in ended):
         raise SystemExit(f"A command failed: {commands}")
     return Timing(seconds, max(usage.ru_maxrss for _, _, usage in ended) * 1024 / 1e9)
+
+
+def time_python(title: str, *arguments: object) -> None:
+    seconds, peak_gb = run_together([[sys.executable, *arguments]])
+    print(f"== {title:<44}{seconds:8.1f} s{peak_gb:6.1f} GB", flush=True)

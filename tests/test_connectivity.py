@@ -41,3 +41,11 @@ def test_fisher_z_is_finite_and_keeps_missing_regions_missing():
     z = connectivity.fisher_z(matrix)
     assert z[0, 1] == pytest.approx(0.549306)
     assert np.isfinite(z[:3, :3]).all() and not np.diag(z)[:3].any() and np.isnan(z[3]).all()
+
+
+def test_sharpening_keeps_the_directions_and_signs_of_a_departure_and_raises_its_sizes():
+    directions = np.linalg.qr(np.random.default_rng(0).normal(size=(4, 4)))[0]
+    matrix = directions @ np.diag(np.exp([-2, -0.5, 0, 3])) @ directions.T
+    for power, expected in ((1, [-2, -0.5, 0, 3]), (2, [-4, -0.25, 0, 9])):
+        found = connectivity.tangent(4 * matrix, np.eye(4) / 2, power)
+        np.testing.assert_allclose(directions.T @ found @ directions, np.diag(expected), atol=1e-9)

@@ -24,6 +24,7 @@ class EdgeRecipe(msgspec.Struct, frozen=True, kw_only=True):
     robust: bool
     # None is each scan's Ledoit-Wolf estimate.
     shrinkage: float | None
+    sharpen: float
     sites: Literal["none", "means", "combat"]
 
     @classmethod
@@ -34,13 +35,14 @@ class EdgeRecipe(msgspec.Struct, frozen=True, kw_only=True):
             connectivity=settings.connectivity,
             robust=settings.robust and scans.robust is not None,
             shrinkage=None if own_estimate else FIXED_SHRINKAGE,
+            sharpen=settings.sharpen if settings.connectivity == "tangent" else 1.0,
             sites="combat" if settings.harmonise == "combat" else "means" if settings.centre_sites else "none",
         )
 
     @classmethod
     def for_baselines(cls, settings: TrainSettings, scans: Scans) -> "EdgeRecipe":
         """The field's usual estimate of the same kind of connectivity."""
-        return cls.for_model(settings.replace(robust=False, centre_sites=False), scans)
+        return cls.for_model(settings.replace(robust=False, sharpen=1.0, centre_sites=False), scans)
 
     @property
     def needs_series(self) -> bool:
@@ -114,7 +116,7 @@ class EdgeEncoder:
                 case "partial":
                     yield np.stack([connectivity.partial_from_pearson(matrix, 0) for matrix in chunk])
                 case "tangent":
-                    yield connectivity.tangent(chunk, self.arrays["whitening"])
+                    yield connectivity.tangent(chunk, self.arrays["whitening"], self.recipe.sharpen)
 
     def _standardised(self, edges: FloatArray) -> FloatArray:
         # One scale for all edges: a scale each would give the noisiest as much say as the rest.

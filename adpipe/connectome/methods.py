@@ -66,4 +66,6 @@ def _connectivity(recipe: EdgeRecipe) -> str:
     text = _CONNECTIVITY[recipe.connectivity]
     if recipe.connectivity in ("partial", "tangent"):
         text += " with Ledoit-Wolf shrinkage" if recipe.shrinkage is None else f" with shrinkage {recipe.shrinkage}"
-    return text + (", from frames scaled to equal length," if recipe.robust else "")
+    asides = ["from frames scaled to equal length"] * recipe.robust
+    asides += [f"with its eigenvalues raised in size to the power {recipe.sharpen:g}"] * (recipe.sharpen != 1)
+    return f"{text}, {' and '.join(asides)}," if asides else text

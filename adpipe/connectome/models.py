@@ -57,7 +57,7 @@ class Model:
 
 
 # What the field gives its models, in place of the inputs that the default recipe makes for Transformer_CNN.
-_USUAL_INPUTS = {"robust": False, "centre_sites": False, "mirror": 0.0}
+_USUAL_INPUTS = {"robust": False, "sharpen": 1.0, "centre_sites": False, "mirror": 0.0}
 
 
 def _transformer_cnn(title: str, group: Group, fixed: Mapping[str, Any] | None = None, **switches: bool) -> Model:

@@ -46,6 +46,7 @@ class TrainSettings(Settings, frozen=True, kw_only=True):
 
     # Inputs of the model only
     robust: bool = True
+    sharpen: Annotated[float, Meta(ge=1, le=3)] = 1.4
     centre_sites: bool = True
     mirror: Share = 0.15
 

@@ -10,7 +10,16 @@ from adpipe.learn.run_folder import FIGURES, REPORT
 from adpipe.reports import figures
 from adpipe.reports.page import render
 
-_OWN_SETTINGS = ("connectivity", "robust", "centre_sites", "linear_path", "learning_rate", "epochs", "patience")
+_OWN_SETTINGS = (
+    "connectivity",
+    "robust",
+    "sharpen",
+    "centre_sites",
+    "linear_path",
+    "learning_rate",
+    "epochs",
+    "patience",
+)
 
 
 def write_report(folder: Path, results: ComparisonResults) -> None:
