@@ -17,10 +17,10 @@ from adpipe.cells.images import SUFFIXES, ImageError, is_blank, read_image, rere
 from adpipe.cells.intensity import intensity_statistics
 from adpipe.cells.labels import Label, label_images
 from adpipe.cells.settings import InputSettings
-from adpipe.cells.threads import in_threads
 from adpipe.errors import AdpipeError
 from adpipe.learn.store import fingerprint
 from adpipe.progress import log, progress_bar
+from adpipe.threads import in_threads
 
 _NAMED_IN_LOG = 20
 

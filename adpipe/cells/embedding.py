@@ -15,8 +15,8 @@ from torch import Tensor, nn
 
 from adpipe.arrays import FloatArray, IntArray
 from adpipe.cells.network import Encoder, rescale
-from adpipe.cells.threads import in_threads
 from adpipe.progress import progress_bar
+from adpipe.threads import in_threads
 
 Item = TypeVar("Item")
 

@@ -14,8 +14,8 @@ from adpipe.cells.heads import weighted_loss
 from adpipe.cells.images import reread
 from adpipe.cells.network import Encoder, Head
 from adpipe.cells.settings import CellSettings
-from adpipe.cells.threads import in_threads
 from adpipe.learn.loop import Training, cosine, shuffled_rows
+from adpipe.threads import in_threads
 
 _CROP_AREA = (0.6, 1.0)
 _JITTER = 0.2

@@ -17,7 +17,6 @@ from adpipe.cells import prompts
 from adpipe.cells.dataset import ImageSet, load_images, require_groups
 from adpipe.cells.images import reread
 from adpipe.cells.settings import Strategy, VlmSettings, split_list
-from adpipe.cells.threads import in_threads
 from adpipe.cells.vlm_client import Client, Messages, Reply
 from adpipe.errors import AdpipeError
 from adpipe.learn import store
@@ -26,6 +25,7 @@ from adpipe.learn.run_folder import METRICS, PREDICTIONS, REPORT, RunFolder
 from adpipe.learn.splits import k_fold
 from adpipe.progress import log, progress_bar
 from adpipe.reports.cells import write_vlm_report
+from adpipe.threads import in_threads
 
 REPLIES = "replies"
 OUTCOMES = ("answered", "refused", "unreadable", "failed")

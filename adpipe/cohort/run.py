@@ -15,9 +15,10 @@ from adpipe.cohort.selection import Selection
 from adpipe.cohort.settings import preprocess_settings
 from adpipe.cohort.summary import Summary
 from adpipe.cohort.task import worker_bytes
-from adpipe.cohort.workers import Workers, scratch_folder, usable_cores, usable_memory_bytes
+from adpipe.cohort.workers import Workers, scratch_folder
 from adpipe.derivatives import Record
 from adpipe.fmri.settings import PreprocessSettings
+from adpipe.machine import usable_cores, usable_memory_bytes
 from adpipe.progress import log, progress_bar
 from adpipe.weights import weights_folder
 

@@ -11,8 +11,9 @@ from pebble import ProcessExpired
 from adpipe.cohort.process import process
 from adpipe.cohort.selection import Selection
 from adpipe.cohort.task import Task
-from adpipe.cohort.workers import Workers, usable_memory_bytes
+from adpipe.cohort.workers import Workers
 from adpipe.derivatives import Derivatives, Record
+from adpipe.machine import usable_memory_bytes
 from adpipe.scans.series import person_in_path
 from adpipe.scans.sources import Folder
 from adpipe.scans.survey import Survey, survey, unreadable

@@ -6,8 +6,6 @@ import os
 import shutil
 import sys
 import tempfile
-import threading
-import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
@@ -19,28 +17,10 @@ import psutil
 from filelock import Timeout
 
 from adpipe import files
+from adpipe.machine import thread_limits
+from adpipe.processes import end_with_parent
 
 _SCRATCH_PREFIX = "adpipe-scratch-"
-
-
-def usable_cores() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    quotas = [-(-int(quota) // int(period)) for quota, period in _group_limits("cpu.max")]
-    return min([cores, *quotas])
-
-
-def usable_memory_bytes() -> int:
-    return min([psutil.virtual_memory().available, *(int(limit) for (limit,) in _group_limits("memory.max"))])
-
-
-def _group_limits(name: str) -> Iterator[list[str]]:
-    """Limits that Docker or Slurm set, on this process's control group or one above it."""
-    with suppress(OSError):
-        own = Path(Path("/proc/self/cgroup").read_text().rpartition("::/")[2].strip())
-        for group in (own, *own.parents):
-            path = Path("/sys/fs/cgroup") / group / name
-            if path.exists() and (fields := path.read_text().split())[0] != "max":
-                yield fields
 
 
 @contextmanager
@@ -65,21 +45,18 @@ def _start_worker(parent_pid: int, scratch: Path) -> None:
     from threadpoolctl import threadpool_limits
 
     # One thread each: scans scale better than their parts do, and sums keep their order.
-    os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"))
+    os.environ.update(thread_limits(1))
     threadpool_limits(1)
     # Imports and header reading make many objects and no cycles; the default would sweep them over and over.
     gc.set_threshold(200_000)
     tempfile.tempdir = os.environ["TMPDIR"] = str(scratch)
 
-    def leave_with_parent() -> None:
-        while os.getppid() == parent_pid:
-            time.sleep(0.2)
+    def clean_up() -> None:
         for child in psutil.Process().children():
             child.kill()
         shutil.rmtree(scratch, ignore_errors=True)
-        os._exit(1)
 
-    threading.Thread(target=leave_with_parent, daemon=True).start()
+    end_with_parent(parent_pid, clean_up)
 
 
 class Workers:

@@ -1,22 +1,24 @@
 """Matrices as a model's input: imputed, transformed, centred and scaled, all fitted on training scans only."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
 import msgspec
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from adpipe import connectivity
 from adpipe.arrays import Array, FloatArray, IntArray
 from adpipe.connectome.scans import Scans
 from adpipe.connectome.settings import Connectivity, TrainSettings
 from adpipe.connectome.sites import SiteEffects, fit_combat, fit_site_means
+from adpipe.threads import in_threads
 
 # Ledoit and Wolf's estimate treats frames as independent, so it shrinks filtered series too little.
 FIXED_SHRINKAGE = 0.2
-_SCANS_AT_ONCE = 128
+_SCANS_AT_ONCE = 64
 
 
 class EdgeRecipe(msgspec.Struct, frozen=True, kw_only=True):
@@ -103,20 +105,22 @@ class EdgeEncoder:
         return prepared
 
     def _edges(self, prepared: FloatArray) -> FloatArray:
-        return np.concatenate([upper_triangle(chunk).astype(np.float32) for chunk in self._transformed(prepared)])
+        chunks = np.split(prepared, range(_SCANS_AT_ONCE, len(prepared), _SCANS_AT_ONCE))
+        # BLAS cannot share out matrices this small, so its threads take a chunk each.
+        with threadpool_limits(1) as limits:
+            n_threads = limits.get_original_num_threads().get("blas")
+            return np.concatenate(list(in_threads(self._edges_of_chunk, chunks, n_threads)))
 
-    def _transformed(self, prepared: FloatArray) -> Iterator[FloatArray]:
-        for start in range(0, len(prepared), _SCANS_AT_ONCE):
-            chunk = prepared[start : start + _SCANS_AT_ONCE].astype(float)
-            match self.recipe.connectivity:
-                case "pearson":
-                    yield chunk
-                case "fisher_z":
-                    yield connectivity.fisher_z(chunk)
-                case "partial":
-                    yield np.stack([connectivity.partial_from_pearson(matrix, 0) for matrix in chunk])
-                case "tangent":
-                    yield connectivity.tangent(chunk, self.arrays["whitening"], self.recipe.sharpen)
+    def _edges_of_chunk(self, prepared: FloatArray) -> FloatArray:
+        matrices = prepared.astype(float)
+        match self.recipe.connectivity:
+            case "fisher_z":
+                matrices = connectivity.fisher_z(matrices)
+            case "partial":
+                matrices = np.stack([connectivity.partial_from_pearson(matrix, 0) for matrix in matrices])
+            case "tangent":
+                matrices = connectivity.tangent(matrices, self.arrays["whitening"], self.recipe.sharpen)
+        return upper_triangle(matrices).astype(np.float32)
 
     def _standardised(self, edges: FloatArray) -> FloatArray:
         # One scale for all edges: a scale each would give the noisiest as much say as the rest.

@@ -1,15 +1,16 @@
 """The usable scans of a derivatives folder, as a table and as stacks of matrices."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from adpipe import connectivity
 from adpipe.arrays import Array, FloatArray, IntArray
 from adpipe.clinical import Clinical
+from adpipe.connectome.estimates import read_estimates
 from adpipe.derivatives import Derivatives
-from adpipe.errors import AdpipeError
+from adpipe.processes import for_each_scan
 from adpipe.progress import progress_bar
 
 UNKNOWN_SITE = "unknown"
@@ -81,17 +82,9 @@ def read_scans(derivatives: Derivatives, table: pd.DataFrame, with_series: bool)
     with_series = with_series and all(scan.timeseries.exists() for scan in files)
     pearson = np.empty((len(files), len(regions), len(regions)), np.float32)
     robust, shrinkage = (np.empty_like(pearson), np.empty(len(files))) if with_series else (None, None)
-    for row, scan in enumerate(progress_bar("Reading scans", files)):
-        if not scan.matrix().exists():
-            raise AdpipeError(f"{scan.matrix()} is missing. Copy the whole folder, or make the scan again.")
-        matrix = scan.read_matrix()
-        series = scan.read_timeseries() if with_series else None
-        if matrix.shape != pearson.shape[1:] or (series is not None and series.shape[1] != len(regions)):
-            raise AdpipeError(f"{scan.scan_id} does not have the folder's {len(regions)} regions. Make it again.")
-        if np.isnan(matrix).all():
-            raise AdpipeError(f"{scan.matrix()} holds no value. Make the scan again.")
-        pearson[row] = matrix
-        if series is not None and robust is not None and shrinkage is not None:
-            robust[row] = connectivity.robust_pearson(series)
-            shrinkage[row] = connectivity.ledoit_wolf_shrinkage(series)
+    read = partial(read_estimates, n_regions=len(regions), with_series=with_series)
+    for row, found in enumerate(progress_bar("Reading scans", for_each_scan(read, files), len(files))):
+        pearson[row] = found.pearson
+        if robust is not None and shrinkage is not None:
+            robust[row], shrinkage[row] = found.robust, found.shrinkage
     return Scans(table.reset_index(drop=True), regions, pearson, robust, shrinkage)

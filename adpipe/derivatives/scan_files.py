@@ -134,9 +134,12 @@ def _significant(values: FloatArray) -> list[list[float]]:
 def read_numbers(path: Path, label_column: bool = False) -> FloatArray:
     import numpy as np
 
-    lines = path.read_text(encoding="utf-8").replace(MISSING, "nan").splitlines()[1:]
+    lines = path.read_text(encoding="utf-8").strip().splitlines()[1:]
+    rows = "],[".join([line.partition("\t")[2] for line in lines] if label_column else lines)
+    rows = rows.replace("\t", ",").replace(MISSING, "null").replace("nan", "null")
     try:
-        return np.loadtxt([line.partition("\t")[2] for line in lines] if label_column else lines, ndmin=2)
+        # The JSON decoder reads numbers three times as fast as NumPy does.
+        return np.array(msgspec.json.decode(f"[[{rows}]]"), float)
     except ValueError as error:
         raise AdpipeError(f"{path} is damaged ({error}). Delete the scan's files and make them again.") from None
 

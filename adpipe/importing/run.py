@@ -2,11 +2,11 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import msgspec
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from adpipe import files
 from adpipe.clinical.build import add_sources
@@ -20,6 +20,7 @@ from adpipe.importing.identity import Planned, give_scan_ids, identify
 from adpipe.importing.layout import Conventions, learn_conventions
 from adpipe.importing.settings import ImportSettings, check_apart
 from adpipe.importing.xcpd import run_details
+from adpipe.processes import for_each_scan
 from adpipe.progress import log, progress_bar
 
 _SCANS_SURVEYED = 24
@@ -53,13 +54,12 @@ def import_connectomes(
     conventions = _survey(planned, atlas_name, settings)
     folder.create(Description(origin="import", atlas=conventions.atlas.name, regions=list(conventions.atlas.regions)))
 
-    # On matrices this small, further BLAS threads only spin.
-    with files.lock(folder.root / ".locks" / "import"), threadpool_limits(1):
+    with files.lock(folder.root / ".locks" / "import"):
         give_scan_ids(planned, folder.records())
-        for scan in progress_bar("Importing", planned):
-            _import_scan(scan, folder, conventions, settings)
+        import_scan = partial(_import_scan, folder=folder, conventions=conventions, settings=settings)
+        records = list(progress_bar("Importing", for_each_scan(import_scan, planned), len(planned)))
         everything = folder.rebuild_scans_table()
-    imported = Imported(folder, [scan.record for scan in planned])
+    imported = Imported(folder, records)
     _print_summary(imported, everything)
     if not tables and not folder.clinical_file.exists():
         log.info(f"To train on them, add labels: adpipe clinical TABLE -d {folder.root}")
@@ -92,7 +92,7 @@ def _survey(planned: list[Planned], atlas_name: str | None, settings: ImportSett
     raise AdpipeError(faults[0])
 
 
-def _import_scan(scan: Planned, folder: Derivatives, conventions: Conventions, settings: ImportSettings) -> None:
+def _import_scan(scan: Planned, folder: Derivatives, conventions: Conventions, settings: ImportSettings) -> Record:
     record, regions = scan.record, conventions.atlas.regions
     output = folder.scan(str(record.scan_id))
     record.settings = {name: getattr(settings, name) for name in ("orientation", "matrix_values", "mat_variable")}
@@ -102,7 +102,7 @@ def _import_scan(scan: Planned, folder: Derivatives, conventions: Conventions, s
     except (AdpipeError, OSError, msgspec.DecodeError) as error:
         record.status, record.reason = "failed", str(error)
         output.write_record(record)
-        return
+        return record
     output.write_matrix(regions, connectome.matrix)
     if connectome.series is None:
         output.timeseries.unlink(missing_ok=True)
@@ -117,6 +117,7 @@ def _import_scan(scan: Planned, folder: Derivatives, conventions: Conventions, s
     record.qc["missing_regions"] = float(np.isnan(connectome.matrix.diagonal()).sum())
     record.notes = [connectome.held]
     output.write_record(record)
+    return record
 
 
 def _print_summary(imported: Imported, everything: list[Record]) -> None:

@@ -3,18 +3,15 @@
 A small network keeps separate cores busier than it can keep threads.
 """
 
-import os
-import threading
-import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
-from joblib.externals.loky import ProcessPoolExecutor
-from tqdm import tqdm
 
 from adpipe.errors import AdpipeError
+from adpipe.machine import thread_limits
+from adpipe.processes import process_pool
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -35,7 +32,6 @@ def spread(
     if n_workers <= 1:
         yield from (_call(function, job, devices[0]) for job in jobs)
         return
-    # Unlike multiprocessing's, loky's workers do not run the user's script again.
     workers = [_worker(number, max(n_threads // n_workers, 1)) for number in range(n_workers)]
     waiting, idle = list(reversed(jobs)), list(range(n_workers))
     running: dict[Future[Result], int] = {}
@@ -61,25 +57,11 @@ def _cpu_workers(n_cores: int, n_jobs: int) -> int:
     return min(n_cores + n_jobs % n_cores, _MAX_CPU_WORKERS)
 
 
-def _worker(number: int, n_threads: int) -> ProcessPoolExecutor:
-    environment = {f"{library}_NUM_THREADS": str(n_threads) for library in ("OMP", "MKL", "OPENBLAS")}
-    environment["TQDM_POSITION"] = str(number)
+def _worker(number: int, n_threads: int) -> Any:
+    environment = thread_limits(n_threads) | {"TQDM_POSITION": str(number)}
     # Otherwise glibc hands each step's activations back to the kernel, and the next step faults them in again.
     environment |= {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**29)}
-    return ProcessPoolExecutor(1, initializer=_start_worker, initargs=(os.getpid(),), env=environment)
-
-
-def _start_worker(parent: int) -> None:
-    # tqdm's own lock is a semaphore, which a killed worker would leak with a warning.
-    tqdm.set_lock(threading.RLock())
-
-    def end_with_parent() -> None:
-        """An orphan would go on writing into a run that is being resumed."""
-        while os.getppid() == parent:
-            time.sleep(0.2)
-        os._exit(1)
-
-    threading.Thread(target=end_with_parent, daemon=True).start()
+    return process_pool(1, environment)
 
 
 def _call(function: Callable[[Job, torch.device], Result], job: Job, device: torch.device) -> Result:

@@ -9,8 +9,8 @@ import time
 import psutil
 import pytest
 
-from adpipe import AdpipeError, Derivatives, preprocess
-from adpipe.cohort import process, run, workers
+from adpipe import AdpipeError, Derivatives, machine, preprocess
+from adpipe.cohort import process, run
 from adpipe.fmri.settings import PreprocessSettings
 from tests.scanning import link_tree, matrices, scans_table, series_folders, write_dicom, written_at
 
@@ -168,7 +168,7 @@ def test_a_users_verdict_counts_at_once_survives_reruns_and_can_be_taken_back(do
 
 
 def test_jobs_respect_affinity_and_memory(monkeypatch):
-    monkeypatch.setattr(workers, "_group_limits", lambda name: [])
+    monkeypatch.setattr(machine, "_group_limits", lambda name: [])
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: {0, 5, 9}, raising=False)
     monkeypatch.setattr(run, "usable_memory_bytes", lambda: 9e9)
     assert [run._count(jobs, PreprocessSettings()) for jobs in (None, 2, 64)] == [3, 2, 3]
