@@ -1,5 +1,7 @@
 """The command line. Each public module here defines one ``command`` and imports its job only when it runs."""
 
+import atexit
+import gc
 import importlib
 import pkgutil
 from typing import Any
@@ -29,6 +31,8 @@ def main() -> None:
     from adpipe.progress import print_messages
 
     print_messages()
+    # Sweeping the objects of torch and its like for cycles would add a second to every exit.
+    atexit.register(gc.freeze)
 
 
 for _module in pkgutil.iter_modules(__path__):

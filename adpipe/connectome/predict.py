@@ -99,13 +99,13 @@ def _check_source(trained: Description, folder: Derivatives, allow_other_denoisi
         # Defaults may change between releases, so every setting is spelled out.
         command = ["preprocess", "INPUT"]
         for name, value in trained.settings.items():
-            command += ["--set", f"{name}={_as_typed(value)}"]
+            command += ["--set", f"{name}={_as_flag_value(value)}"]
     raise AdpipeError(f"The model was trained on {problem} To match it:\n  adpipe {shlex.join(command)} -o NEW_FOLDER")
 
 
-def _as_typed(value: object) -> str:
+def _as_flag_value(value: object) -> str:
     if isinstance(value, list):
-        return ",".join(map(_as_typed, value))
+        return ",".join(map(_as_flag_value, value))
     return "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
 
 

@@ -54,12 +54,14 @@ class Scans:
         return as_text(self.table["site"]).fillna(UNKNOWN_SITE).to_numpy(str)
 
 
+def as_typed(value: object) -> str:
+    """As the user would type it, so that the code 1.0 is ``1``."""
+    return f"{value:.10g}" if isinstance(value, float) else str(value)
+
+
 def as_text(column: pd.Series) -> pd.Series:
-    """Values as the user would type them, so that the code 1.0 is ``1``. Missing values stay missing."""
-    values = column.astype(object)
-    return values.map(
-        lambda value: f"{value:.10g}" if isinstance(value, float) else str(value), na_action="ignore"
-    ).astype(object)
+    """Missing values stay missing."""
+    return column.astype(object).map(as_typed, na_action="ignore").astype(object)
 
 
 def joined_table(derivatives: Derivatives, clinical: Clinical | None) -> pd.DataFrame:

@@ -1,11 +1,13 @@
 """Clinical variables as numbers: imputation, min-max scaling and one-hot encoding, fitted on training scans only."""
 
+from collections import Counter
+
 import msgspec
 import numpy as np
 import pandas as pd
 
 from adpipe.arrays import FloatArray
-from adpipe.connectome.scans import as_text
+from adpipe.connectome.scans import as_typed
 from adpipe.errors import AdpipeError
 
 
@@ -38,11 +40,11 @@ class Categorical(msgspec.Struct, frozen=True, tag="categorical"):
         return [f"{self.name}={category}" for category in self.categories]
 
     def encode(self, column: pd.Series) -> FloatArray:
-        codes = pd.Index(self.categories).get_indexer(pd.Index(_folded(column)))
-        return np.eye(len(self.categories))[np.maximum(codes, 0)]
+        code_of: dict[str | None, int] = {category: code for code, category in enumerate(self.categories)}
+        return np.eye(len(self.categories))[[code_of.get(text, 0) for text in _folded(column)]]
 
     def unknown(self, column: pd.Series) -> list[str]:
-        return sorted(set(_folded(column).dropna()) - set(self.categories))
+        return sorted({text for text in _folded(column) if text is not None} - set(self.categories))
 
 
 class VariableEncoder(msgspec.Struct, frozen=True):
@@ -77,9 +79,11 @@ class VariableEncoder(msgspec.Struct, frozen=True):
 def _fit_variable(name: str, known: pd.Series) -> Continuous | Categorical:
     if known.dtype.kind in "if" and len(known):
         return Continuous(name, float(known.median()), float(known.min()), float(known.max() - known.min()) or 1.0)
-    counts = _folded(known).value_counts().sort_index().sort_values(ascending=False, kind="stable")
-    return Categorical(name, counts.index.tolist() or ["n/a"])
+    counts = Counter(sorted(text for text in _folded(known) if text is not None))
+    return Categorical(name, [text for text, _ in counts.most_common()] or ["n/a"])
 
 
-def _folded(column: pd.Series) -> pd.Series:
-    return as_text(column).map(lambda text: text.strip().casefold(), na_action="ignore").astype(object)
+def _folded(column: pd.Series) -> list[str | None]:
+    codes, values = pd.factorize(column)
+    texts = [*(as_typed(value).strip().casefold() for value in values.tolist()), None]
+    return [texts[code] for code in codes.tolist()]
