@@ -6,13 +6,11 @@ The scans have 130 frames, six stages with a weak planted effect, and ADNI-style
 """
 
 import argparse
-import importlib
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
-from timing import time_python
+from timing import time_call, time_python
 
 from adpipe.clinical import STAGES
 from adpipe.demo.cohort import plan_cohort
@@ -36,14 +34,6 @@ def write_derivatives(root: Path, n_scans: int) -> None:
     import_connectomes(root / "series", [root / "tables"], root / "derivatives")
 
 
-def time_call(name: str, *arguments: object, **options: object) -> None:
-    """As in a notebook, where the imports are already paid for."""
-    function = getattr(importlib.import_module(f"adpipe.connectome.{MODULES[name]}"), name)
-    start = time.perf_counter()
-    function(*arguments, **options)
-    print(f"== {f'  {name}() in Python':<44}{time.perf_counter() - start:8.1f} s", flush=True)
-
-
 def time_all(scans: Path, out: Path, names: list[str]) -> None:
     run, model = out / "run", out / "plain.joblib"
     quick = {"models": LINEAR_REFERENCES, "stage_tasks": False}
@@ -62,7 +52,7 @@ def time_all(scans: Path, out: Path, names: list[str]) -> None:
     for name, (flags, arguments, options, plain) in cases.items():
         if name in names:
             time_python(f"adpipe {name}", "-m", "adpipe", name, "-d", scans, *flags)
-            time_call(name, *arguments, **options)
+            time_call(f"adpipe.connectome.{MODULES[name]}:{name}", *arguments, **options)
             time_python("  plain script", PLAIN, name, scans, plain)
 
 

@@ -1,6 +1,7 @@
 """Wall time and peak memory of whole processes."""
 
 import os
+import pkgutil
 import subprocess
 import sys
 import time
@@ -29,3 +30,11 @@ def run_together(commands: list[list[object]], environment: dict[str, str] | Non
 def time_python(title: str, *arguments: object) -> None:
     seconds, peak_gb = run_together([[sys.executable, *arguments]])
     print(f"== {title:<44}{seconds:8.1f} s{peak_gb:6.1f} GB", flush=True)
+
+
+def time_call(name: str, *arguments: object, **options: object) -> None:
+    """``module:function``, as in a notebook, where the imports are already paid for."""
+    function = pkgutil.resolve_name(name)
+    start = time.perf_counter()
+    function(*arguments, **options)
+    print(f"== {f'  {function.__name__}() in Python':<44}{time.perf_counter() - start:8.1f} s", flush=True)

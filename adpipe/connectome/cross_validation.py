@@ -34,7 +34,7 @@ class FoldRecord(msgspec.Struct, kw_only=True):
     name: str
     test_scans: list[str]
     n_parameters: int
-    # The weight on the network's correction of the linear path.
+    # The weight on the network's logits.
     trust: float
     # For the model alone, without the baselines.
     seconds: float

@@ -19,7 +19,7 @@ from adpipe.connectome.settings import TrainSettings
 from adpipe.connectome.sites import sites_decide_class
 from adpipe.connectome.variables import VariableEncoder
 from adpipe.learn import loop
-from adpipe.learn.calibration import log_loss, row_losses
+from adpipe.learn.calibration import fit_scale_and_bias, log_loss, row_losses
 from adpipe.learn.linear import combine
 from adpipe.learn.splits import Fold, hold_out
 from adpipe.learn.store import fingerprint
@@ -56,7 +56,9 @@ def fit_classifier(
     if module.network is not None:
         fit = _NetworkFit(module.network, device, sample, settings, square(edges, n_regions), clinical, offsets)
         history = fit.train(checkpoint, title)
-        module.trust.fill_(fit.trust())
+        trust, bias = fit.weighting()
+        module.trust.fill_(trust)
+        module.bias += torch.from_numpy(bias).to(module.bias)
     description = ClassifierDescription(
         settings=settings,
         classes=sample.classes,
@@ -154,15 +156,26 @@ class _NetworkFit:
 
     def _validate(self) -> dict[str, float]:
         logits = self.validation_offsets + apply(self.network, self.device, *self.validation)
+        if not self.settings.linear_path:
+            # A network grows overconfident long before it stops learning, so its raw loss is least when untrained.
+            scale, bias = fit_scale_and_bias(logits, self.validation_labels)
+            logits = scale * logits + bias
         return {
             "validation_loss": log_loss(logits, self.validation_labels),
             "validation_accuracy": float((logits.argmax(axis=1) == self.validation_labels).mean()),
         }
 
-    def trust(self) -> float:
+    def weighting(self) -> tuple[float, FloatArray]:
+        """The factor on the trained network's logits, and a bias to add to them."""
+        no_bias = np.zeros(self.validation_offsets.shape[1])
+        if self.settings.linear_path:
+            return self._trust(), no_bias
+        if not len(self.validation_labels):
+            return 1.0, no_bias
+        return fit_scale_and_bias(apply(self.network, self.device, *self.validation), self.validation_labels)
+
+    def _trust(self) -> float:
         """The least weight on the correction whose validation loss is within a standard error of the best."""
-        if not self.settings.linear_path:
-            return 1.0
         if len(self.validation_labels) < 2:
             return TRUST_LEVELS[0]
         correction = apply(self.network, self.device, *self.validation)

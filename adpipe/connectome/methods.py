@@ -45,7 +45,8 @@ def methods_paragraph(results: Results, sample: Sample, tested: OutOfFold) -> st
         and f"The network was trained with {'AdamW' if settings.weight_decay else 'Adam'} (learning rate "
         f"{settings.learning_rate:g}, {settings.schedule}; batches of {settings.batch_size}) for "
         + (
-            f"up to {settings.epochs} epochs, stopping early on a fifth of the training people."
+            f"up to {settings.epochs} epochs, stopping early on a fifth of the training people"
+            + ("." if settings.linear_path else ", by their loss once its logits were calibrated to them.")
             if settings.patience
             else f"{settings.epochs} epochs."
         ),

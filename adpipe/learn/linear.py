@@ -13,16 +13,14 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
 from adpipe.arrays import Array, FloatArray, IntArray
-from adpipe.learn.calibration import soft_targets
+from adpipe.learn.calibration import MIN_SPREAD, soft_targets
 from adpipe.learn.splits import assign_parts
 
 INNER_FOLDS = 5
 # For features scaled to a mean squared norm of 1, and a loss summed over rows.
 PENALTIES = (3.0, 1.0, 0.3, 0.1, 0.03, 0.01)
-# A class is a little rarer in training just when it is tested. Unless a model's logits vary more between rows than
-# its prior does between folds, pooled folds score far below chance, and anything beats it. These two see to that.
+# Keeps the prior alike between folds; see MIN_SPREAD.
 _PSEUDO_COUNT = 10
-_MIN_SPREAD = 0.25
 _MAX_ITERATIONS = 300
 _TOLERANCE = 0.005
 
@@ -148,4 +146,4 @@ def _fit_scales(evidence: Sequence[FloatArray], labels: IntArray) -> tuple[Float
         return -(targets * log_probabilities).sum() / n_rows, gradient / n_rows
 
     found = minimize(loss, np.ones(len(evidence)), jac=True, bounds=[(0.01, None)] * len(evidence))
-    return found.x * max(1, _MIN_SPREAD / np.linalg.norm(found.x)) / spreads, float(found.fun)
+    return found.x * max(1, MIN_SPREAD / np.linalg.norm(found.x)) / spreads, float(found.fun)

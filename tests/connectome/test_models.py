@@ -5,6 +5,7 @@ import timm
 import torch
 from safetensors.torch import save_file
 
+from adpipe.connectome import fitting
 from adpipe.connectome.classifier import Classifier
 from adpipe.connectome.comparing.run import compare
 from adpipe.connectome.fitting import fit_classifier
@@ -15,6 +16,7 @@ from adpipe.connectome.sample import load_sample
 from adpipe.connectome.settings import TrainSettings, load_train_settings
 from adpipe.connectome.train import train
 from adpipe.errors import AdpipeError
+from adpipe.learn.calibration import log_loss
 from adpipe.weights import WEIGHTS_VARIABLE
 from tests.connectome.cohorts import write_cohort
 
@@ -135,3 +137,16 @@ def test_the_papers_recipe_gives_every_network_the_same_conditions():
         own = paper.replace(model=name).for_model()
         assert (own.learning_rate, own.epochs, own.patience, own.batch_size) == (1e-3, 50, 0, 32)
     assert paper.replace(model="tangent_logistic").for_model().connectivity == "tangent"
+
+
+def test_early_stopping_keeps_an_overconfident_epoch_that_ranks_well_over_an_untrained_one(cohort, monkeypatch):
+    settings = TrainSettings(model="transformer", clinical=False).for_model()
+    sample = load_sample(cohort, settings)
+    fit = fitting._NetworkFit(None, CPU, sample, settings, sample.scans.pearson, np.zeros((40, 0)), np.zeros((40, 2)))
+    signs = 2.0 * np.eye(2)[fit.validation_labels] - 1
+    signs[0] *= -1
+    untrained, overconfident = 0 * signs, 20 * signs
+    assert log_loss(untrained, fit.validation_labels) < log_loss(overconfident, fit.validation_labels)
+    epochs = iter([untrained, overconfident])
+    monkeypatch.setattr(fitting, "apply", lambda *_: next(epochs))
+    assert fit._validate()["validation_loss"] > fit._validate()["validation_loss"]

@@ -76,3 +76,13 @@ def test_a_flawless_small_sample_still_has_an_interval():
     labels = np.arange(20) % 2
     accuracy = metrics.evaluate(labels, np.eye(2)[labels], np.arange(20) // 2, ["a", "b"]).scores["accuracy"]
     assert accuracy.text() == "1.000 (0.692 to 1.000)"
+
+
+def test_scale_and_bias_undo_overconfidence_and_drift_but_one_row_changes_little():
+    random = np.random.default_rng(0)
+    truth = random.normal(size=(5000, 3))
+    labels = (truth + random.gumbel(size=truth.shape)).argmax(axis=1)
+    scale, bias = calibration.fit_scale_and_bias(5 * truth + [2, -2, 0], labels)
+    assert scale == pytest.approx(0.2, abs=0.02) and bias == pytest.approx([-0.4, 0.4, 0], abs=0.06)
+    scale, bias = calibration.fit_scale_and_bias(np.array([[1.0, -1.0]]), np.array([1]))
+    assert scale == 1 and abs(bias).max() < 0.5

@@ -1,0 +1,59 @@
+"""What a GPU asks of the networks, as far as a CPU can tell; and the real thing where there is a GPU."""
+
+import numpy as np
+import pytest
+import torch
+
+from adpipe.connectome.classifier import Classifier
+from adpipe.connectome.explaining.run import explain
+from adpipe.connectome.fitting import _NetworkFit
+from adpipe.connectome.models import MODELS, Shape
+from adpipe.connectome.sample import load_sample
+from adpipe.connectome.settings import load_train_settings
+from adpipe.connectome.train import train
+from tests.connectome.cohorts import write_cohort
+
+GRAPHED = [name for name, model in MODELS.items() if model.graph_safe]
+
+
+@pytest.fixture(scope="module")
+def cohort(tmp_path_factory):
+    return write_cohort(tmp_path_factory.mktemp("cohort"), people_per_stage=20, effect=1.5).root
+
+
+def fit_on(device, cohort, name, recipe):
+    settings = load_train_settings(recipe, {"model": name, "dropout": 0.0 if device == "cpu" else 0.1}).for_model()
+    sample, widths = load_sample(cohort, settings), (1, 2) if settings.clinical else ()
+    torch.manual_seed(0)
+    network = MODELS[name].builder()(Shape(12, 2, widths), settings).to(device)
+    clinical, offsets = np.random.default_rng(0).random((40, sum(widths)), np.float32), np.zeros((40, 2))
+    return _NetworkFit(network, torch.device(device), sample, settings, sample.scans.pearson, clinical, offsets)
+
+
+@pytest.mark.parametrize("recipe", [None, "paper"])
+@pytest.mark.parametrize("name", GRAPHED)
+def test_a_graphed_step_reads_no_value_and_leaves_no_tensor_on_the_cpu(cohort, name, recipe):
+    """The meta device has no values to read, and refuses the CPU's tensors. A CUDA graph can capture neither."""
+    fit = fit_on("meta", cohort, name, recipe)
+    fit._loss(*next(fit._batches(np.random.default_rng(0)))).backward()
+    assert all(parameter.grad.is_meta for parameter in fit.network.parameters())
+
+
+@pytest.mark.parametrize("recipe", [None, "paper"])
+def test_bfloat16_gives_the_gradient_of_full_precision(cohort, recipe):
+    fit, gradients = fit_on("cpu", cohort, "transformer_cnn", recipe), []
+    for mixed in (False, True):
+        with torch.autocast("cpu", torch.bfloat16, enabled=mixed):
+            loss = fit._loss(torch.arange(16))
+        gradients.append(torch.cat([part.flatten() for part in torch.autograd.grad(loss, fit.network.parameters())]))
+    assert not torch.equal(*gradients) and torch.cosine_similarity(*gradients, dim=0) > 0.98
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("recipe", [None, "paper"])
+def test_a_run_on_gpus_learns_and_opens_on_a_cpu(cohort, tmp_path, recipe):
+    settings = load_train_settings(recipe, {"epochs": 20})
+    assert train(cohort, tmp_path, settings, device="cuda", jobs=2).score("auc") > 0.9
+    sample = load_sample(cohort, settings)
+    assert (Classifier.load(tmp_path / "model").logits(sample.scans).argmax(axis=1) == sample.labels).mean() > 0.9
+    explain(tmp_path, cohort, device="cuda")
