@@ -88,13 +88,14 @@ def _fetch_brain_network(folder: Path) -> list[Path]:
 
 
 def _fetch_timm_network(name: str, folder: Path) -> list[Path]:
-    from safetensors import SafetensorError, safe_open
+    from safetensors import SafetensorError
 
     from adpipe.cells.backbones import fetch_backbone_weights
+    from adpipe.learn.pretrained import read_weights
 
     (path,) = fetch_backbone_weights(folder, [name])
     try:
-        with safe_open(path, "numpy"):
-            return [path]
+        read_weights(path)
     except SafetensorError:
         raise AdpipeError(f"{path} is damaged or cut short. Delete it to fetch it again.") from None
+    return [path]

@@ -6,8 +6,9 @@ from typing import Any
 import huggingface_hub
 import huggingface_hub.constants
 import timm
-from safetensors import SafetensorError, safe_open
-from torch import nn
+from safetensors import SafetensorError
+from safetensors.torch import load
+from torch import Tensor, nn
 
 from adpipe.errors import AdpipeError
 from adpipe.progress import log
@@ -45,13 +46,21 @@ def find_weights(name: str, folder: str | Path | None = None, advice: str = "") 
         ) from None
 
 
+def read_weights(path: Path) -> dict[str, Tensor]:
+    # Given a path, safetensors asks for the file's birth time, which hangs under some builds of Apptainer.
+    return load(path.read_bytes())
+
+
 def create_pretrained(name: str, weights: Path, **options: Any) -> nn.Module:
     """``timm.create_model`` from a file. timm itself leaves at random whatever the file lacks, without an error."""
     try:
-        with safe_open(weights, "pt") as file:
-            stored = set(file.keys())
-        overlay = {"file": str(weights), "custom_load": False}
+        stored = read_weights(weights)
+        # timm would take an empty state for none, and download.
+        if not stored:
+            raise ValueError("it is empty")
+        overlay = {"state_dict": stored, "custom_load": False}
         network: Any = timm.create_model(name, pretrained=True, pretrained_cfg_overlay=overlay, **options)
+        del network.pretrained_cfg["state_dict"]
         classifier = network.pretrained_cfg["classifier"]
         missing = [key for key, _ in network.named_parameters() if key not in stored and not key.startswith(classifier)]
         if not missing:
