@@ -19,7 +19,7 @@ from adpipe.connectome.settings import TrainSettings
 from adpipe.connectome.train import train
 from adpipe.derivatives import participant_id
 from adpipe.importing import import_connectomes
-from adpipe.learn.metrics import paired_difference, point_scores
+from adpipe.learn.metrics import Resampled, point_scores
 
 DEFAULT = TrainSettings(target="diagnosis", clinical=False)
 LINEAR = DEFAULT.replace(model="linear_path", robust=False, sharpen=1.0, centre_sites=False, mirror=0.0)
@@ -75,14 +75,18 @@ def main() -> None:
         predicted["default model"].append(table.filter(regex="^p_").to_numpy())
 
     aside = np.isin(people, never_used_for_choices(participants))
-    stacked = np.tile(labels, len(arguments.seeds)), np.tile(people, len(arguments.seeds))
+    n_seeds = len(arguments.seeds)
+    resampled = {
+        name: Resampled(np.tile(labels, n_seeds), np.vstack(by_seed), np.tile(people, n_seeds))
+        for name, by_seed in predicted.items()
+    }
     print(f"\n{'AUC':<24}{'by seed':<22}{'mean':<8}{f'{aside.sum()} kept aside':<17}minus {REFERENCE}")
     for name, by_seed in predicted.items():
         aucs = [point_scores(labels, one)["auc"] for one in by_seed]
         unseen = np.mean([point_scores(labels[aside], one[aside])["auc"] for one in by_seed])
-        gain = paired_difference(stacked[0], np.vstack(by_seed), np.vstack(predicted[REFERENCE]), stacked[1])["auc"]
+        gain = resampled[name].minus(resampled[REFERENCE])["auc"]
         each = " ".join(f"{auc:.3f}" for auc in aucs)
-        print(f"{name:<24}{each:<22}{np.mean(aucs):<8.3f}{unseen:<17.3f}{gain.text('+')}")
+        print(f"{name:<24}{each:<22}{np.mean(aucs):<8.4f}{unseen:<17.3f}{gain.text('+')}")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Times train, predict, explain and compare on synthetic scans: as commands, from Python, and as plain scripts.
 
-    python benchmarks/connectome_speed.py [--scans 3000] [--keep FOLDER] [--only train predict]
+    python benchmarks/connectome_speed.py [--scans 3000] [--keep FOLDER] [--only train predict] [--python]
 
 The scans have 130 frames, six stages with a weak planted effect, and ADNI-style tables.
 """
@@ -34,7 +34,7 @@ def write_derivatives(root: Path, n_scans: int) -> None:
     import_connectomes(root / "series", [root / "tables"], root / "derivatives")
 
 
-def time_all(scans: Path, out: Path, names: list[str]) -> None:
+def time_all(scans: Path, out: Path, names: list[str], python: bool) -> None:
     run, model = out / "run", out / "plain.joblib"
     quick = {"models": LINEAR_REFERENCES, "stage_tasks": False}
     # The command's arguments, the call's, and the plain script's.
@@ -52,7 +52,8 @@ def time_all(scans: Path, out: Path, names: list[str]) -> None:
     for name, (flags, arguments, options, plain) in cases.items():
         if name in names:
             time_python(f"adpipe {name}", "-m", "adpipe", name, "-d", scans, *flags)
-            time_call(f"adpipe.connectome.{MODULES[name]}:{name}", *arguments, **options)
+            if python:
+                time_call(f"adpipe.connectome.{MODULES[name]}:{name}", *arguments, **options)
             time_python("  plain script", PLAIN, name, scans, plain)
 
 
@@ -61,12 +62,13 @@ def main() -> None:
     parser.add_argument("--scans", type=int, default=3000)
     parser.add_argument("--keep", type=Path, help="Make the input here, or reuse it if it is there.")
     parser.add_argument("--only", nargs="+", choices=MODULES, default=MODULES, help="predict and explain need train")
+    parser.add_argument("--python", action="store_true", help="Time the functions too.")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         root = options.keep or Path(scratch)
         if not (root / "derivatives").exists():
             write_derivatives(root, options.scans)
-        time_all(root / "derivatives", Path(scratch), options.only)
+        time_all(root / "derivatives", Path(scratch), options.only, options.python)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from timing import time_python
+from timing import time_call, time_python
 
 from adpipe.atlas import AAL90, aal90_regions
 from adpipe.demo.cohort import DemoScan, plan_cohort
@@ -109,12 +109,14 @@ def main() -> None:
         time_python(
             "adpipe clinical", "-m", "adpipe", "clinical", root / "tables", "-d", root / "derivatives", "--replace"
         )
+        time_call("adpipe.clinical:build_clinical", root / "tables", root / "derivatives", replace=True)
         time_python("  pandas, reading the tables only", "-c", READ_TABLES, root / "tables")
         for kind in ("matrices", "series"):
             labels = "--labels", root / "labels.csv"
             time_python(
                 f"adpipe import, {kind}", "-m", "adpipe", "import", root / kind, *labels, "-o", out / f"{kind}-out"
             )
+            time_call("adpipe.importing:import_connectomes", root / kind, root / "labels.csv", out / f"{kind}-again")
             time_python("  numpy and pandas", "-c", CONVERT_FILES, root / kind, out / f"{kind}-plain")
 
 

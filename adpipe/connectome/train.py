@@ -114,7 +114,7 @@ class _Run:
     def _score(self, tested: OutOfFold) -> Results:
         sample, model = self.sample, self.settings.model
         labels, people = sample.labels[tested.rows], sample.scans.people[tested.rows]
-        predicted = {name: tested.probabilities(name) for name in tested.logits}
+        scored = {name: metrics.Resampled(labels, tested.probabilities(name), people) for name in tested.logits}
         questions = [
             ("What the scans add to clinical data (model minus clinical only)", model, "clinical_only"),
             ("The same, among linear models (both minus clinical only)", "linear_combined", "clinical_only"),
@@ -132,22 +132,15 @@ class _Run:
             left_out=dict(Counter(sample.left_out["reason"])),
             features=sample.features,
             n_parameters=tested.records[0].n_parameters,
-            models={
-                name: metrics.evaluate(labels, predicted[name], people, sample.classes)
-                for name in (model, *BASELINES)
-                if name in predicted
-            },
+            models={name: scored[name].evaluation(sample.classes) for name in (model, *BASELINES) if name in scored},
             comparisons=[
                 Comparison(
-                    question=question,
-                    first=first,
-                    second=second,
-                    difference=metrics.paired_difference(labels, predicted[first], predicted[second], people),
+                    question=question, first=first, second=second, difference=scored[first].minus(scored[second])
                 )
                 for question, first, second in questions
-                if second in predicted and first != second
+                if second in scored and first != second
             ],
-            calibration_error=calibration.calibration_error(labels, predicted[model]),
+            calibration_error=calibration.calibration_error(labels, tested.probabilities(model)),
             inflated=self._inflated() if self.inflated else None,
             permutation_test=self._permutation_test() if self.shuffles else None,
             notes=sample.notes,

@@ -91,42 +91,58 @@ def solve(
     Returns the last column's coefficients ``(features, penalties, classes)`` and every fit's logits
     ``(rows, fits, penalties, classes)``.
     """
-    n_rows, n_classes = targets.shape
     # Böhning's bound on the curvature is diagonal in these axes, which gives each axis a safe step of its own.
     root = np.sqrt(row_weights.max(axis=1, keepdims=True)).astype(np.float32)
     weighted = design * root
-    wide = design.shape[1] > n_rows
+    wide = design.shape[1] > len(design)
     # SciPy stays in single precision, where NumPy would take twice as long.
     curvatures, vectors = eigh(weighted @ weighted.T if wide else weighted.T @ weighted, driver="evd")
     kept = curvatures > 1e-6 * curvatures[-1]
     curvatures, vectors = curvatures[kept], vectors[:, kept]
     rotated = vectors * np.sqrt(curvatures) / root if wide else design @ vectors
 
-    # Classes come before fits and penalties, so that the softmax runs over whole rows of memory.
-    penalty = np.asarray(penalties, np.float32)
-    step = 1 / (curvatures[:, None, None, None] / 2 + penalty)
-    weight = row_weights[:, None, :, None].astype(np.float32)
-    truth = targets[:, :, None, None].astype(np.float32)
-    current = ahead = np.zeros((len(curvatures), n_classes, row_weights.shape[1], len(penalty)), np.float32)
-    run_length = np.zeros(current.shape[2:], np.float32)
-    for _ in range(_MAX_ITERATIONS):
-        residuals = weight * (softmax(np.tensordot(rotated, ahead, 1), axis=1) - truth)
-        gradient = np.tensordot(rotated.T, residuals, 1) + penalty * ahead
-        previous, current = current, ahead - step * gradient
-        # The distance to the optimum is at most the gradient's length over the penalty.
-        if (_dot(gradient, gradient) <= (_TOLERANCE * penalty) ** 2 * _dot(current, current) + 1e-10).all():
-            break
-        # Nesterov's momentum, started again wherever it runs uphill.
-        moved = current - previous
-        run_length = np.where(_dot(gradient, moved) > 0, 0, run_length + 1)
-        ahead = current + run_length / (run_length + 3) * moved
-
+    current = _descend(rotated, curvatures, targets, row_weights, penalties)
     final = current[:, :, -1].swapaxes(1, 2)
     if wide:
         coefficients = np.tensordot(weighted.T, np.tensordot(vectors / np.sqrt(curvatures), final, 1), 1)
     else:
         coefficients = np.tensordot(vectors, final, 1)
     return coefficients.astype(float), np.moveaxis(np.tensordot(rotated, current, 1), 1, -1).astype(float)
+
+
+def _descend(
+    rotated: FloatArray,
+    curvatures: FloatArray,
+    targets: FloatArray,
+    row_weights: FloatArray,
+    penalties: Sequence[float],
+) -> FloatArray:
+    """Coefficients ``(axes, classes, fits, penalties)``. In this order the softmax runs over whole rows of memory."""
+    penalty = np.asarray(penalties, np.float32)
+    found = np.zeros((len(curvatures), targets.shape[1], row_weights.shape[1], len(penalty)), np.float32)
+    weight = row_weights[:, None, :, None].astype(np.float32)
+    truth = targets[:, :, None, None].astype(np.float32)
+    unsolved = np.arange(len(penalty))
+    current = ahead = found.copy()
+    run_length = np.zeros(found.shape[2:], np.float32)
+    for _ in range(_MAX_ITERATIONS):
+        residuals = weight * (softmax(np.tensordot(rotated, ahead, 1), axis=1) - truth)
+        gradient = np.tensordot(rotated.T, residuals, 1) + penalty * ahead
+        previous, current = current, ahead - gradient / (curvatures[:, None, None, None] / 2 + penalty)
+        found[..., unsolved] = current
+        # Nesterov's momentum, started again wherever it runs uphill.
+        moved = current - previous
+        run_length = np.where(_dot(gradient, moved) > 0, 0, run_length + 1)
+        ahead = current + run_length / (run_length + 3) * moved
+        # The distance to the optimum is at most the gradient's length over the penalty.
+        far = (_dot(gradient, gradient) > (_TOLERANCE * penalty) ** 2 * _dot(current, current) + 1e-10).any(axis=0)
+        if not far.any():
+            break
+        # Strong penalties settle long before weak ones.
+        unsolved, penalty, current, ahead, run_length = (
+            values.compress(far, axis=-1) for values in (unsolved, penalty, current, ahead, run_length)
+        )
+    return found
 
 
 def _dot(first: FloatArray, second: FloatArray) -> FloatArray:

@@ -49,28 +49,38 @@ def point_scores(labels: IntArray, probabilities: FloatArray) -> dict[str, float
     return {name: float(values[0]) for name, values in overall.items()}
 
 
+class Resampled:
+    """One model's scores on the sample and on its resamples, which are the same for every model of that sample."""
+
+    def __init__(self, labels: IntArray, probabilities: FloatArray, groups: Array) -> None:
+        self._labels, self._predicted, self._groups = labels, probabilities.argmax(axis=1), groups
+        self._overall, self._per_class = _resampled_scores(labels, probabilities, groups)
+
+    def evaluation(self, classes: list[str]) -> Evaluation:
+        labels, groups = self._labels, self._groups
+        confusion = np.zeros((len(classes),) * 2, int)
+        np.add.at(confusion, (labels, self._predicted), 1)
+        return Evaluation(
+            n_samples=len(labels),
+            n_groups=len(np.unique(groups)),
+            scores={name: _score_estimate(values, groups) for name, values in self._overall.items()},
+            per_class={
+                label: {
+                    name: _score_estimate(values[:, column], groups[labels == column])
+                    for name, values in self._per_class.items()
+                }
+                for column, label in enumerate(classes)
+            },
+            confusion=confusion.tolist(),
+        )
+
+    def minus(self, other: "Resampled") -> dict[str, Estimate]:
+        """Each score less the other model's, resample by resample."""
+        return {name: _estimate(values - other._overall[name]) for name, values in self._overall.items()}
+
+
 def evaluate(labels: IntArray, probabilities: FloatArray, groups: Array, classes: list[str]) -> Evaluation:
-    overall, per_class = _resampled_scores(labels, probabilities, groups)
-    confusion = np.zeros((len(classes),) * 2, int)
-    np.add.at(confusion, (labels, probabilities.argmax(axis=1)), 1)
-    return Evaluation(
-        n_samples=len(labels),
-        n_groups=len(np.unique(groups)),
-        scores={name: _score_estimate(values, groups) for name, values in overall.items()},
-        per_class={
-            label: {
-                name: _score_estimate(values[:, column], groups[labels == column]) for name, values in per_class.items()
-            }
-            for column, label in enumerate(classes)
-        },
-        confusion=confusion.tolist(),
-    )
-
-
-def paired_difference(labels: IntArray, first: FloatArray, second: FloatArray, groups: Array) -> dict[str, Estimate]:
-    """Each score of ``first`` minus that of ``second``, with both scored on the same resampled groups."""
-    minuend, subtrahend = (_resampled_scores(labels, probabilities, groups)[0] for probabilities in (first, second))
-    return {name: _estimate(minuend[name] - subtrahend[name]) for name in minuend}
+    return Resampled(labels, probabilities, groups).evaluation(classes)
 
 
 def _estimate(values: FloatArray) -> Estimate:

@@ -46,10 +46,11 @@ def test_copies_of_a_person_do_not_narrow_the_interval():
 
 def test_a_difference_is_paired():
     labels, probabilities = noisy(100)
-    assert metrics.paired_difference(labels, probabilities, probabilities, np.arange(100))["auc"] == metrics.Estimate(
-        0, 0, 0
+    model, twin, perfect = (
+        metrics.Resampled(labels, each, np.arange(100)) for each in (probabilities, probabilities, np.eye(3)[labels])
     )
-    assert metrics.paired_difference(labels, np.eye(3)[labels], probabilities, np.arange(100))["auc"].low > 0
+    assert model.minus(twin)["auc"] == metrics.Estimate(0, 0, 0)
+    assert perfect.minus(model)["auc"].low > 0
 
 
 def test_auc_of_one_class_is_undefined():

@@ -125,6 +125,11 @@ def _score(of_task: Sequence[tuple[Entry, OutOfFold]], task: str) -> list[Row]:
     sample, main = of_task[0][0].sample, of_task[0][1]
     labels, people = sample.labels[main.rows], sample.scans.people[main.rows]
     baseline = "linear_combined" if sample.features else "linear"
+    scored = {
+        name: metrics.Resampled(labels, tested.probabilities(name), people)
+        for entry, tested in of_task
+        for name in _scored(entry, tested)
+    }
     rows = []
     for entry, tested in of_task:
         fit = Fit(
@@ -134,17 +139,16 @@ def _score(of_task: Sequence[tuple[Entry, OutOfFold]], task: str) -> list[Row]:
             settings=entry.settings,
         )
         for name in _scored(entry, tested):
-            predicted = tested.probabilities(name)
             group = "baselines" if name in BASELINES else MODELS[name].group
             row = Row(
                 group=STAGE_TASKS if entry.stage_task else group,
                 task=task,
                 model=name,
                 title=title_of(name),
-                evaluation=metrics.evaluate(labels, predicted, people, sample.classes),
+                evaluation=scored[name].evaluation(sample.classes),
                 baseline=baseline,
-                minus_baseline=metrics.paired_difference(labels, predicted, main.probabilities(baseline), people),
-                minus_main=metrics.paired_difference(labels, predicted, main.probabilities(MAIN_MODEL), people),
+                minus_baseline=scored[name].minus(scored[baseline]),
+                minus_main=scored[name].minus(scored[MAIN_MODEL]),
                 fit=None if name in BASELINES else fit,
             )
             rows.append(row)
