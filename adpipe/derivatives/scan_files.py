@@ -135,9 +135,11 @@ def read_numbers(path: Path, label_column: bool = False) -> FloatArray:
     import numpy as np
 
     lines = path.read_text(encoding="utf-8").strip().splitlines()[1:]
-    rows = "],[".join([line.partition("\t")[2] for line in lines] if label_column else lines)
-    rows = rows.replace("\t", ",").replace(MISSING, "null").replace("nan", "null")
+    rows = "\n".join([line.partition("\t")[2] for line in lines] if label_column else lines)
     try:
+        if "," in rows:
+            raise ValueError("its numbers hold commas")
+        rows = rows.replace("\t", ",").replace("\n", "],[").replace(MISSING, "null").replace("nan", "null")
         # The JSON decoder reads numbers three times as fast as NumPy does.
         return np.array(msgspec.json.decode(f"[[{rows}]]"), float)
     except ValueError as error:
