@@ -7,10 +7,13 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor
+from functools import partial
+from itertools import chain
 from typing import Any, TypeVar
 
 from adpipe.errors import AdpipeError
 from adpipe.machine import thread_limits, usable_cores
+from adpipe.threads import in_order
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -18,6 +21,7 @@ Result = TypeVar("Result")
 # Starting a worker takes as long as reading about this many scans.
 SCANS_PER_WORKER = 200
 _MAX_WORKERS = 8
+_SCANS_AT_ONCE = 25
 
 
 def end_with_parent(parent: int, clean_up: Callable[[], None] = lambda: None) -> None:
@@ -62,8 +66,14 @@ def for_each_scan(work: Callable[[Item], Result], scans: Sequence[Item]) -> Iter
         return
     pool = process_pool(n_workers, thread_limits(1))
     try:
-        yield from pool.map(work, scans, chunksize=25)
+        chunks = (scans[start : start + _SCANS_AT_ONCE] for start in range(0, len(scans), _SCANS_AT_ONCE))
+        # loky fails to kill its workers if more is waiting than its queue holds, or if any of it was cancelled.
+        yield from chain.from_iterable(in_order(pool, partial(_each, work), chunks, 2 * n_workers))
     except BrokenExecutor:
         raise AdpipeError("A worker process was killed, perhaps for lack of memory. Run the command again.") from None
     finally:
         pool.shutdown(kill_workers=True)
+
+
+def _each(work: Callable[[Item], Result], scans: Sequence[Item]) -> list[Result]:
+    return [work(scan) for scan in scans]

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import TypeVar
 
 from adpipe.machine import usable_cores
@@ -13,17 +13,22 @@ Result = TypeVar("Result")
 _MAX_READERS = 8
 
 
+def in_order(pool: Executor, work: Callable[[Item], Result], items: Iterable[Item], at_once: int) -> Iterator[Result]:
+    """``map``. Unlike an executor's own, it runs only a little ahead of its consumer, and cancels nothing."""
+    ahead: deque[Future[Result]] = deque()
+    for item in items:
+        ahead.append(pool.submit(work, item))
+        if len(ahead) >= at_once:
+            yield ahead.popleft().result()
+    while ahead:
+        yield ahead.popleft().result()
+
+
 def in_threads(work: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None) -> Iterator[Result]:
-    """``map`` in order. Unlike an executor's, it runs only a little ahead of its consumer, and stops with it."""
+    """``map`` in order. The threads stop with its consumer."""
     threads = threads or min(usable_cores(), _MAX_READERS)
     pool = ThreadPoolExecutor(threads)
-    ahead: deque[Future[Result]] = deque()
     try:
-        for item in items:
-            ahead.append(pool.submit(work, item))
-            if len(ahead) > 2 * threads:
-                yield ahead.popleft().result()
-        while ahead:
-            yield ahead.popleft().result()
+        yield from in_order(pool, work, items, 2 * threads + 1)
     finally:
         pool.shutdown(cancel_futures=True)

@@ -2,6 +2,7 @@ import os
 import time
 
 import numpy as np
+import psutil
 import pytest
 
 from adpipe import processes
@@ -27,6 +28,15 @@ def test_workers_keep_the_order_and_pass_on_errors(two_workers):
     for bad, message in ((-1, "a negative scan"), (999, "was killed")):
         with pytest.raises(AdpipeError, match=message):
             list(processes.for_each_scan(work, [1, bad, 2]))
+
+
+@pytest.mark.filterwarnings("error::pytest.PytestUnhandledThreadExceptionWarning")
+def test_stopping_early_ends_the_workers_with_most_of_the_work_waiting(two_workers):
+    results = processes.for_each_scan(lambda _: time.sleep(0.01) or os.getpid(), range(5000))
+    worker = psutil.Process(next(results))
+    results.close()
+    worker.wait(timeout=10)
+    assert not worker.is_running()
 
 
 def test_importing_and_reading_give_the_same_with_workers_as_without(tmp_path, request):
