@@ -14,6 +14,7 @@ import pandas as pd
 from sklearn.model_selection import StratifiedKFold
 
 from adpipe.connectome.cross_validation import collect, fold_jobs, make_folds, run_jobs
+from adpipe.connectome.models import USUAL_INPUTS
 from adpipe.connectome.sample import load_sample
 from adpipe.connectome.settings import TrainSettings
 from adpipe.connectome.train import train
@@ -22,7 +23,7 @@ from adpipe.importing import import_connectomes
 from adpipe.learn.metrics import Resampled, point_scores
 
 DEFAULT = TrainSettings(target="diagnosis", clinical=False)
-LINEAR = DEFAULT.replace(model="linear_path", robust=False, sharpen=1.0, centre_sites=False, mirror=0.0)
+LINEAR = DEFAULT.replace(model="linear_path", **USUAL_INPUTS)
 # From the field's baselines to the model's linear path, one change at a time.
 STEPS = {
     "logistic, Pearson": LINEAR.replace(connectivity="pearson"),

@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from adpipe import connectivity
 from adpipe.arrays import Array, FloatArray, IntArray
+from adpipe.connectome.models import USUAL_INPUTS
 from adpipe.connectome.scans import Scans
 from adpipe.connectome.settings import Connectivity, TrainSettings
 from adpipe.connectome.sites import SiteEffects, fit_combat, fit_site_means
@@ -44,7 +45,7 @@ class EdgeRecipe(msgspec.Struct, frozen=True, kw_only=True):
     @classmethod
     def for_baselines(cls, settings: TrainSettings, scans: Scans) -> "EdgeRecipe":
         """The field's usual estimate of the same kind of connectivity."""
-        return cls.for_model(settings.replace(robust=False, sharpen=1.0, centre_sites=False), scans)
+        return cls.for_model(settings.replace(**USUAL_INPUTS), scans)
 
     @property
     def needs_series(self) -> bool:

@@ -57,7 +57,7 @@ class Model:
 
 
 # What the field gives its models, in place of the inputs that the default recipe makes for Transformer_CNN.
-_USUAL_INPUTS = {"robust": False, "sharpen": 1.0, "centre_sites": False, "mirror": 0.0}
+USUAL_INPUTS = {"robust": False, "sharpen": 1.0, "centre_sites": False, "mirror": 0.0}
 
 
 def _transformer_cnn(title: str, group: Group, fixed: Mapping[str, Any] | None = None, **switches: bool) -> Model:
@@ -66,7 +66,7 @@ def _transformer_cnn(title: str, group: Group, fixed: Mapping[str, Any] | None =
 
 def _logistic(title: str, connectivity: str) -> Model:
     fixed = {"connectivity": connectivity, "linear_path": True}
-    return Model(title, None, defaults=_USUAL_INPUTS, fixed=fixed, group="references")
+    return Model(title, None, defaults=USUAL_INPUTS, fixed=fixed, group="references")
 
 
 def _published(
@@ -74,7 +74,7 @@ def _published(
 ) -> Model:
     """On Pearson matrices and with no linear path, for as long as the paper trains unless it stops improving."""
     defaults = {"connectivity": "pearson", "linear_path": False, "learning_rate": rate, "epochs": 50, "patience": 10}
-    return Model(title, network, options, _USUAL_INPUTS | defaults, group=group, weights=weights)
+    return Model(title, network, options, USUAL_INPUTS | defaults, group=group, weights=weights)
 
 
 def _timm(title: str, name: str, rate: float, **options: Any) -> Model:
