@@ -4,9 +4,8 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-import torch
 
-from adpipe.connectome.models.networks.fused_conv import FusedConv
+from adpipe.connectome.models.networks import fused_attention, fused_conv  # noqa: F401  (importing compiles them)
 from adpipe.demo.brain import Head, Protocol, synthesise, synthesise_t1
 from adpipe.demo.cohort import plan_cohort
 from adpipe.demo.dicom import write_series, write_t1
@@ -27,6 +26,3 @@ with tempfile.TemporaryDirectory() as name:
 # The one kernel that reads voxels as the scanner stored them.
 for stored_as in (np.int16, np.uint16, np.float32):
     _mix(np.zeros((1, 1, 1), stored_as), np.zeros(1, np.intp), np.ones((1, 1), np.float32))
-
-shapes = (1, 2, 4, 4), (2, 2, 3, 3), (2,), (1, 2, 3, 3)
-FusedConv.apply(*(torch.ones(shape, requires_grad=True) for shape in shapes)).sum().backward()

@@ -10,8 +10,13 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS: dict[str, Any] = {"fastmath": {"contract", "reassoc", "arcp", "nsz"}, "error_model": "numpy"}
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, signature: str | None = None) -> Function:
     try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+        return cast(Function, numba.njit(signature, cache=True, **_OPTIONS)(function))
     except RuntimeError:  # A read-only installation and no home folder: nowhere to keep the machine code.
-        return cast(Function, numba.njit(**_OPTIONS)(function))
+        return cast(Function, numba.njit(signature, **_OPTIONS)(function))
+
+
+def kernel_for(signature: str) -> Callable[[Function], Function]:
+    """For these arguments alone, and loaded on import, so that forked workers inherit it."""
+    return lambda function: kernel(function, signature)

@@ -1,6 +1,7 @@
 """Worker processes that end with their parent. Unlike multiprocessing's, loky's do not run the user's script again."""
 
 import ctypes
+import gc
 import importlib
 import multiprocessing
 import os
@@ -28,6 +29,7 @@ _MAX_WORKERS = 8
 _SCANS_AT_ONCE = 25
 # From glibc's malloc.h
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
+_fresh_processes: set[int] = set()
 
 
 def end_with_parent(parent: int, clean_up: Callable[[], None] = lambda: None) -> None:
@@ -42,9 +44,15 @@ def end_with_parent(parent: int, clean_up: Callable[[], None] = lambda: None) ->
     threading.Thread(target=watch, daemon=True).start()
 
 
+def mark_as_fresh() -> None:
+    """For a fork that has imported torch and the like, but has run none of it."""
+    _fresh_processes.add(os.getpid())
+
+
 def can_fork() -> bool:
     """A fork starts at once, with its parent's imports. It may hang if threads, OpenMP or CUDA have been started."""
     is_fresh = threading.active_count() == 1 and not {"torch", "sklearn"} & sys.modules.keys()
+    is_fresh |= os.getpid() in _fresh_processes
     # A worker of the user's own pool may have no children.
     return sys.platform == "linux" and is_fresh and not multiprocessing.current_process().daemon
 
@@ -73,6 +81,8 @@ def _start_worker(parent: int, n_threads: int) -> None:
     from threadpoolctl import threadpool_limits
     from tqdm import tqdm
 
+    # loky collects garbage after a worker's first job, and a fork would copy every page that this looks at.
+    gc.freeze()
     # A fork's libraries have read the environment already.
     os.environ.update(thread_limits(n_threads))
     threadpool_limits(n_threads)

@@ -19,6 +19,12 @@ def listed(names: Sequence[str], at_most: int = 12) -> str:
     return ", ".join(names[:at_most]) + (f" and {len(names) - at_most} more" if len(names) > at_most else "")
 
 
+def aligned(rows: list[list[str]]) -> list[str]:
+    """The lines of a table for the terminal."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["   ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
 def progress_bar(description: str, items: Iterable[Any] | None = None, total: int | None = None) -> "tqdm[Any]":
     """Drawn only on a terminal, so that batch logs stay readable."""
     from tqdm import tqdm

@@ -1,45 +1,78 @@
-"""Hides the import of the drawing libraries, which takes a second or two, behind a command's own work."""
+"""Uses a spare core for a slow import, such as torch's or the drawing libraries', or for a part of a page.
 
+Where there is no fork or no core for it, the work is done in this process, when it is asked for.
+"""
+
+import gc
 import importlib
 import multiprocessing
 import os
 import pkgutil
 import signal
+import sys
+import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import cache
 from multiprocessing.connection import Connection
-from typing import Any
+from typing import Any, TypeVar
 
 from adpipe._utils.machine import usable_cores
-from adpipe._utils.processes import can_fork, end_with_parent
+from adpipe._utils.processes import can_fork, end_with_parent, mark_as_fresh
+
+Result = TypeVar("Result")
+
+
+def on_the_sideline(
+    function: str, *modules: str, warm_up: str | None = None
+) -> AbstractContextManager[Callable[..., Any]]:
+    """``module:function``, to be called once, in a fork that imports it meanwhile.
+
+    ``modules`` are further ones that it will need, and ``warm_up`` names a function that fills its caches.
+    """
+
+    def prepare() -> None:
+        # An import leaves little garbage, and much to search.
+        gc.disable()
+        for module in (*modules, function.partition(":")[0]):
+            importlib.import_module(module)
+        if warm_up:
+            pkgutil.resolve_name(warm_up)()
+        gc.freeze()
+        gc.enable()
+        mark_as_fresh()
+
+    return _in_a_fork(prepare, lambda *arguments: pkgutil.resolve_name(function)(*arguments))
+
+
+def meanwhile(work: Callable[[], Result]) -> AbstractContextManager[Callable[..., Result]]:
+    """Starts ``work`` in a fork, and gives the function that waits for its result."""
+    once = cache(work)
+    return _in_a_fork(once, once)
 
 
 @contextmanager
-def on_the_sideline(function: str, *modules: str) -> Iterator[Callable[..., None]]:
-    """``module:function``, to be called once for the files that it writes, in a fork that imports it meanwhile.
-
-    ``modules`` are further ones that it will need. Where there is no fork or no core for it, it runs in this process.
-    """
-
-    def here(*arguments: Any) -> None:
-        pkgutil.resolve_name(function)(*arguments)
-
+def _in_a_fork(prepare: Callable[[], object], function: Callable[..., Result]) -> Iterator[Callable[..., Result]]:
     if not can_fork() or usable_cores() < 2:
-        yield here
+        yield function
         return
     context = multiprocessing.get_context("fork")
     ours, theirs = context.Pipe()
-    fork = context.Process(target=_serve, args=(theirs, os.getpid(), function, modules))
+    fork = context.Process(target=_serve, args=(theirs, os.getpid(), prepare, function))
     fork.start()
     theirs.close()
 
-    def there(*arguments: Any) -> None:
+    def there(*arguments: Any) -> Result:
+        _flush()
         try:
             ours.send(arguments)
-            ours.recv()
+            result, trace = ours.recv()
         except (EOFError, ConnectionError):
             # Whatever stopped the fork will be raised here too, with its own message and traceback.
-            here(*arguments)
+            return function(*arguments)
+        if trace:
+            raise result from ChildProcessError(trace)
+        return result
 
     try:
         yield there
@@ -49,13 +82,23 @@ def on_the_sideline(function: str, *modules: str) -> Iterator[Callable[..., None
         ours.close()
 
 
-def _serve(parent_end: Connection, parent: int, function: str, modules: tuple[str, ...]) -> None:
+def _serve(parent_end: Connection, parent: int, prepare: Callable[[], object], function: Callable[..., Any]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     end_with_parent(parent)
     try:
-        for module in modules:
-            importlib.import_module(module)
-        pkgutil.resolve_name(function)(*parent_end.recv())
-        parent_end.send(None)
+        prepare()
+        arguments = parent_end.recv()
+        try:
+            answer: tuple[Any, str | None] = function(*arguments), None
+        except Exception as error:
+            answer = error, traceback.format_exc()
+        _flush()
+        parent_end.send(answer)
     finally:
         os._exit(0)
+
+
+def _flush() -> None:
+    """Two processes write one log, which must stay in order."""
+    with suppress(BrokenPipeError):
+        sys.stdout.flush()

@@ -5,7 +5,8 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor, as_completed
 from contextlib import AbstractContextManager, nullcontext
-from typing import TypeVar
+from functools import cache
+from typing import Any, TypeVar
 
 from adpipe._utils.machine import usable_cores
 
@@ -39,10 +40,16 @@ def in_threads(work: Callable[[Item], Result], items: Iterable[Item], threads: i
 
 def one_blas_thread() -> AbstractContextManager[object]:
     """On one scan's matrices, further threads only spin. The limit is process-wide, so only the main one sets it."""
-    import scipy.linalg  # noqa: F401  (it brings a BLAS of its own)
-    from threadpoolctl import threadpool_limits
+    return _blas().limit(limits=1) if threading.current_thread() is threading.main_thread() else nullcontext()
 
-    return threadpool_limits(1, "blas") if threading.current_thread() is threading.main_thread() else nullcontext()
+
+@cache
+def _blas() -> Any:
+    """Looking through the loaded libraries takes as long as mapping thirty scans."""
+    import scipy.linalg  # noqa: F401  (it brings a BLAS of its own)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
 
 
 def all_at_once(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:

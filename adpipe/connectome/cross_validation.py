@@ -1,14 +1,17 @@
 """One fold of a connectome model, for the fold runner."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from adpipe._utils.processes import can_fork
+from adpipe._utils.sideline import on_the_sideline
 from adpipe.connectome.age_gap import AgeBias
 from adpipe.connectome.models import stored
 from adpipe.connectome.models.baselines import Baselines, BaselinesDescription
@@ -25,6 +28,11 @@ from adpipe.nn.devices import choose_devices
 # Seconds of work below which starting workers costs more than it saves.
 _WORTH_FORKING, _WORTH_SPAWNING = 0.5, 8.0
 _LINEAR_SECONDS_A_SCAN = 0.002
+# Among a fold's arrays, so that `explain` needs no torch for a network that has no say. Runs of 0.1.0 lack it.
+ATTENTION = "attention"
+_NETWORK_MODULES = [
+    f"adpipe.connectome.models.{name}" for name in ("fitting", "networks.fused_attention", "networks.fused_conv")
+]
 
 
 class FoldRecord(msgspec.Struct, kw_only=True):
@@ -82,8 +90,10 @@ class FoldFit:
             rows, predicted = model.held_out_
             record.age_bias = AgeBias.fit(training.labels[rows], predicted[:, 0])
         arrays = stored.arrays_of(model) if self.keep_model else {}
+        if self.keep_model and len(test.scans) and (attention := model.attention(inputs)) is not None:
+            arrays[ATTENTION] = attention
         if self.baselines:
-            baselines = Baselines.fit(model, self.sample, job.fold.train, self.tangent_logistic)
+            baselines = Baselines.fit(model, self.sample, training, self.tangent_logistic)
             if not len(test.scans):
                 record.baselines = baselines.describe()
                 return Outcome(logits, record, arrays | baselines.arrays())
@@ -98,7 +108,12 @@ class FoldFit:
         return fold_jobs(self, folds, folder, title, MODELS[self.settings.model].graph_safe)
 
 
-def run_jobs(jobs: Sequence[Job], device: str = "cpu", n_workers: int | None = None) -> None:
+def run_jobs(
+    jobs: Sequence[Job],
+    device: str = "cpu",
+    n_workers: int | None = None,
+    on_cpu: Callable[..., None] = fold_runner.run_jobs,
+) -> None:
     """Small jobs stay in this process, unless ``n_workers`` says otherwise; and on the CPU, unless ``device`` does."""
     waiting = [
         (job.fit.settings, len(job.fold.train)) for job in jobs if isinstance(job.fit, FoldFit) and not job.is_done
@@ -108,5 +123,18 @@ def run_jobs(jobs: Sequence[Job], device: str = "cpu", n_workers: int | None = N
     seconds = sum(networks) + _LINEAR_SECONDS_A_SCAN * sum(n_scans for _, n_scans in waiting)
     if devices == ["cpu"] and seconds < (_WORTH_FORKING if can_fork() else _WORTH_SPAWNING):
         n_workers = n_workers or 1
-    modules = ["scipy.optimize", *(["adpipe.connectome.models.fitting"] if any(networks) else [])]
-    fold_runner.run_jobs(jobs, devices, n_workers, modules)
+    (on_cpu if devices == ["cpu"] else fold_runner.run_jobs)(jobs, devices, n_workers, _modules(any(networks)))
+
+
+@contextmanager
+def job_runner(has_network: bool, device: str, n_workers: int | None) -> Iterator[Callable[[Sequence[Job]], None]]:
+    """``run_jobs``, to be called once. torch is imported meanwhile, which takes as long as reading a small sample."""
+    if not has_network:
+        yield partial(run_jobs, device=device, n_workers=n_workers)
+        return
+    with on_the_sideline(f"{fold_runner.__name__}:run_jobs", *_modules(has_network), "joblib") as on_cpu:
+        yield partial(run_jobs, device=device, n_workers=n_workers, on_cpu=on_cpu)
+
+
+def _modules(has_network: bool) -> list[str]:
+    return ["scipy.optimize", *(_NETWORK_MODULES if has_network else ())]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import msgspec
 
 from adpipe import __version__
+from adpipe._utils.progress import aligned
 from adpipe.connectome.models.baselines import BASELINES
 from adpipe.connectome.models.registry import MODELS
 from adpipe.connectome.sample.confounds import Confound
@@ -194,12 +195,6 @@ def one_class_warnings(evaluation: Evaluation) -> list[str]:
     return [
         f"The model predicts {evaluation.only_prediction} for every scan, so its accuracy is only that class's share."
     ]
-
-
-def aligned(rows: list[list[str]]) -> list[str]:
-    """The lines of a table for the terminal."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["   ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
 def title_of(name: str, kind: Kind) -> str:

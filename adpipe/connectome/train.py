@@ -12,7 +12,7 @@ from adpipe._utils import files, tsv
 from adpipe._utils.progress import log
 from adpipe._utils.sideline import on_the_sideline
 from adpipe.connectome import controls
-from adpipe.connectome.cross_validation import FoldFit, FoldRecord, run_jobs
+from adpipe.connectome.cross_validation import FoldFit, FoldRecord, job_runner
 from adpipe.connectome.final_model import save_final_model
 from adpipe.connectome.models.baselines import TANGENT_LOGISTIC
 from adpipe.connectome.results import RESEARCH_ONLY, Inflated, PermutationTest, Results, sample_warnings
@@ -21,14 +21,14 @@ from adpipe.connectome.sample.load import Sample, load_sample
 from adpipe.connectome.scoring import predictions, score_run
 from adpipe.connectome.settings import TrainSettings
 from adpipe.evaluation import metrics, store
-from adpipe.evaluation.fold_runner import collect
+from adpipe.evaluation.fold_runner import Job, collect
 from adpipe.evaluation.run_folder import FOLDS, METRICS, MODEL, PREDICTIONS, REPORT, RunFolder
 from adpipe.evaluation.splits import Fold
 from adpipe.nn.devices import check_device
 
 # Work that is needed to resume, and not once the run is finished.
 _SCRATCH = "scratch"
-_REPORT = "adpipe.connectome.pages.report:write_training_report"
+_REPORT = "adpipe.connectome.pages.report"
 
 
 def train(
@@ -78,21 +78,23 @@ def train(
     estimators = estimators or {}
     check_device(device)
     run = RunFolder(output or Path("runs") / settings.run_name, "train")
-    sample = load_sample(derivatives, settings)
-    if estimators:
-        from adpipe.connectome.models.foreign import check_estimators
+    with job_runner(settings.has_network, device, jobs) as run_jobs:
+        sample = load_sample(derivatives, settings)
+        if estimators:
+            from adpipe.connectome.models.foreign import check_estimators
 
-        check_estimators(estimators, sample.outcome.kind)
-    folds = make_folds(sample, settings)
-    log.info("\n".join([*sample_warnings(sample.confounds, sample.circular, sample.target), repr(sample)]))
-    parameters = {name: (repr(one), repr(one.get_params())) for name, one in estimators.items()}
-    fingerprint = store.fingerprint(sample.fingerprint(), folds_fingerprint(folds), parameters)
-    if not overwrite and run.holds(settings, fingerprint):
-        log.info(f"{run.root} already holds this run, finished. --overwrite would train it again.")
-        results = store.read_json(run.root / METRICS, Results)
-    else:
-        with on_the_sideline(_REPORT) as write_report, run.start(settings, fingerprint, overwrite) as work:
-            results = _Run(sample, folds, settings, estimators, work).finish(device, jobs, write_report)
+            check_estimators(estimators, sample.outcome.kind)
+        folds = make_folds(sample, settings)
+        log.info("\n".join([*sample_warnings(sample.confounds, sample.circular, sample.target), repr(sample)]))
+        parameters = {name: (repr(one), repr(one.get_params())) for name, one in estimators.items()}
+        fingerprint = store.fingerprint(sample.fingerprint(), folds_fingerprint(folds), parameters)
+        if not overwrite and run.holds(settings, fingerprint):
+            log.info(f"{run.root} already holds this run, finished. --overwrite would train it again.")
+            results = store.read_json(run.root / METRICS, Results)
+        else:
+            report = on_the_sideline(f"{_REPORT}:write_training_report", warm_up=f"{_REPORT}:warm_up")
+            with report as write_report, run.start(settings, fingerprint, overwrite) as work:
+                results = _Run(sample, folds, settings, estimators, work).finish(run_jobs, write_report)
     log.info(f"\n{results.summary()}\n{RESEARCH_ONLY}\nReport: {run.root / REPORT}")
     return results
 
@@ -118,10 +120,10 @@ class _Run:
             for n in range(settings.permutations)
         ]
 
-    def finish(self, device: str, n_workers: int | None, write_report: Callable[..., None]) -> Results:
+    def finish(self, run_jobs: Callable[[Sequence[Job]], None], write_report: Callable[..., None]) -> Results:
         extra = [job for control in (self.inflated, *self.shuffles) if control for job in control.jobs]
         # The longest job goes first.
-        run_jobs([self.final, *self.folds, *extra], device, n_workers)
+        run_jobs([self.final, *self.folds, *extra])
         sample, tested = self.sample, collect(self.folds, FoldRecord)
         results = score_run(sample, self.settings, tested, list(self.estimators))
         results.derivatives = str(sample.scans.folder.root.absolute()) if sample.scans.folder else None

@@ -1,8 +1,4 @@
-"""Ridge-penalised logistic regression whose penalty is chosen on inner folds.
-
-All folds and penalties are solved together in the features' principal axes, as a few large matrix products. With
-thousands of features, that is many times faster than fitting them one by one.
-"""
+"""Ridge-penalised logistic regression whose penalty is chosen on inner folds."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,6 +9,7 @@ from scipy.special import entr, log_softmax
 
 from adpipe._utils.arrays import Array, FloatArray, IntArray
 from adpipe.evaluation.calibration import MIN_SPREAD, soft_targets
+from adpipe.evaluation.logistic import solve
 from adpipe.evaluation.splits import assign_parts
 
 INNER_FOLDS = 5
@@ -23,8 +20,6 @@ _PSEUDO_COUNT = 10
 _BIAS_PENALTY = 1.0
 # Twice the log-likelihood that held-out logits gain by chance alone in about one fit of twenty.
 CHANCE_GAIN = 6.0
-_MAX_ITERATIONS = 300
-_TOLERANCE = 0.005
 
 
 @dataclass(frozen=True)
@@ -37,6 +32,16 @@ class Linear:
     held_out: FloatArray
 
 
+def unit_design(features: FloatArray) -> tuple[FloatArray, FloatArray, float]:
+    """Centred features in single precision with a mean squared norm of 1, and the mean and scale that made them so."""
+    mean = features.mean(axis=0, dtype=float)
+    design = np.subtract(features, mean, out=np.empty(features.shape, np.float32))
+    design[:, np.ptp(features, axis=0) == 0] = 0
+    scale = float(np.sqrt(np.einsum("ij,ij->i", design, design).mean())) or 1.0
+    design /= scale
+    return design, mean, scale
+
+
 def fit_evidence(
     features: FloatArray,
     labels: IntArray,
@@ -46,10 +51,8 @@ def fit_evidence(
     penalties: Sequence[float] | None = None,
 ) -> Linear:
     """Classes are weighted equally, so the logits hold the features' evidence and not the classes' sizes."""
-    mean = features.mean(axis=0, dtype=float)
-    centred = (features - mean).astype(np.float32) * (np.ptp(features, axis=0) > 0)
-    scale = float(np.sqrt(np.square(centred).sum(axis=1).mean())) or 1.0
-    design = np.column_stack([centred / scale, np.ones(len(labels), np.float32)])
+    centred, mean, scale = unit_design(features)
+    design = np.column_stack([centred, np.ones(len(labels), np.float32)])
     parts = assign_parts(labels, groups, [1.0] * INNER_FOLDS, seed)
     # The last fit leaves nothing out.
     used = parts[:, None] != np.append(np.arange(parts.max() + 1), -1)
@@ -65,7 +68,7 @@ def fit_evidence(
     best = 0
     if len(penalties) > 1:
         best = int(np.argmin([_fit_scales([held_out[:, number]], labels)[1] for number in range(len(penalties))]))
-    slopes = weights[:-1, best] / scale * centred.any(axis=0)[:, None]
+    slopes = weights[:-1, best] / scale * np.any(centred, axis=0, keepdims=True).T
     return Linear(slopes, weights[-1, best] - mean @ slopes, held_out[:, best] + weights[-1, best])
 
 
@@ -102,80 +105,6 @@ def has_evidence(block: Linear, labels: IntArray) -> bool:
 
 def log_prior(labels: IntArray, n_classes: int) -> FloatArray:
     return log_softmax(np.log(np.maximum(np.bincount(labels, minlength=n_classes), _PSEUDO_COUNT) + _PSEUDO_COUNT))
-
-
-def solve(
-    design: FloatArray, targets: FloatArray, row_weights: FloatArray, penalties: Sequence[float]
-) -> tuple[FloatArray, FloatArray]:
-    """Minimise ``sum(weight * cross-entropy) + penalty * |w|² / 2`` for each column of weights and each penalty.
-
-    Returns the last column's coefficients ``(features, penalties, classes)`` and every fit's logits
-    ``(rows, fits, penalties, classes)``.
-    """
-    # Böhning's bound on the curvature is diagonal in these axes, which gives each axis a safe step of its own.
-    root = np.sqrt(row_weights.max(axis=1, keepdims=True)).astype(np.float32)
-    weighted = design * root
-    wide = design.shape[1] > len(design)
-    # SciPy stays in single precision, where NumPy would take twice as long.
-    curvatures, vectors = scipy.linalg.eigh(weighted @ weighted.T if wide else weighted.T @ weighted, driver="evd")
-    kept = curvatures > 1e-6 * curvatures[-1]
-    curvatures, vectors = curvatures[kept], vectors[:, kept]
-    rotated = vectors * np.sqrt(curvatures) / root if wide else design @ vectors
-
-    current = _descend(rotated, curvatures, targets, row_weights, penalties)
-    final = current[:, :, -1].swapaxes(1, 2)
-    if wide:
-        coefficients = np.tensordot(weighted.T, np.tensordot(vectors / np.sqrt(curvatures), final, 1), 1)
-    else:
-        coefficients = np.tensordot(vectors, final, 1)
-    return coefficients.astype(float), np.moveaxis(np.tensordot(rotated, current, 1), 1, -1).astype(float)
-
-
-def _descend(
-    rotated: FloatArray,
-    curvatures: FloatArray,
-    targets: FloatArray,
-    row_weights: FloatArray,
-    penalties: Sequence[float],
-) -> FloatArray:
-    """Coefficients ``(axes, classes, fits, penalties)``. In this order the softmax runs over whole rows of memory."""
-    penalty = np.asarray(penalties, np.float32)
-    found = np.zeros((len(curvatures), targets.shape[1], row_weights.shape[1], len(penalty)), np.float32)
-    weight = row_weights[:, None, :, None].astype(np.float32)
-    truth = targets[:, :, None, None].astype(np.float32)
-    unsolved = np.arange(len(penalty))
-    current: FloatArray = found.copy()
-    ahead = current
-    run_length = np.zeros(found.shape[2:], np.float32)
-    for _ in range(_MAX_ITERATIONS):
-        # With a few variables, the time goes to calls and not to sums, so SciPy's softmax is not used.
-        logits = _product(rotated, ahead)
-        odds = np.exp(logits - logits.max(axis=1, keepdims=True))
-        gradient = _product(rotated.T, weight * (odds / odds.sum(axis=1, keepdims=True) - truth)) + penalty * ahead
-        previous, current = current, ahead - gradient / (curvatures[:, None, None, None] / 2 + penalty)
-        found[..., unsolved] = current
-        # Nesterov's momentum, started again wherever it runs uphill.
-        moved = current - previous
-        run_length = np.where(_dot(gradient, moved) > 0, 0, run_length + 1)
-        ahead = current + run_length / (run_length + 3) * moved
-        # The distance to the optimum is at most the gradient's length over the penalty.
-        far = (_dot(gradient, gradient) > (_TOLERANCE * penalty) ** 2 * _dot(current, current) + 1e-10).any(axis=0)
-        if not far.any():
-            break
-        if not far.all():
-            # Strong penalties settle long before weak ones.
-            unsolved, penalty, current, ahead, run_length = (
-                values.compress(far, axis=-1) for values in (unsolved, penalty, current, ahead, run_length)
-            )
-    return found
-
-
-def _product(matrix: FloatArray, values: FloatArray) -> FloatArray:
-    return (matrix @ values.reshape(len(values), -1)).reshape(len(matrix), *values.shape[1:])
-
-
-def _dot(first: FloatArray, second: FloatArray) -> FloatArray:
-    return np.einsum("ac...,ac...->...", first, second)
 
 
 def _fit_bias(centred: FloatArray, labels: IntArray) -> FloatArray:

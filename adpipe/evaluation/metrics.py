@@ -1,9 +1,11 @@
 """Scores of class probabilities, with intervals from resampling whole groups (people, wells)."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 import msgspec
 import numpy as np
+import scipy
 
 from adpipe._utils.arrays import Array, BoolArray, FloatArray, IntArray
 from adpipe.evaluation.limits import Limits, auc_limits, binomial_limits, few_groups_stretch
@@ -189,15 +191,22 @@ _Scores = dict[str, FloatArray]
 def resampling_weights(groups: Array, row_weights: FloatArray | None = None) -> Iterator[FloatArray]:
     """``(resamples, rows)`` counts times ``row_weights``, a block at a time. The very first is the sample itself."""
     group_of_row = np.unique(groups, return_inverse=True)[1]
-    n_groups = group_of_row.max() + 1
     each = np.ones(len(groups)) if row_weights is None else row_weights
     yield each[None]
-    # A fixed seed gives every model the same resamples, which is what pairs them.
-    random = np.random.default_rng(0)
+    for counts in _times_drawn(int(group_of_row.max()) + 1):
+        yield counts[group_of_row].T * each
+
+
+@lru_cache(maxsize=1)
+def _times_drawn(n_groups: int) -> list[Array]:
+    """Blocks of ``(groups, resamples)``. A fixed seed gives every model the same resamples, which pairs them."""
+    random, blocks = np.random.default_rng(0), []
     starts = n_groups * np.arange(_RESAMPLES_AT_ONCE)[:, None]
     for _ in range(N_RESAMPLES // _RESAMPLES_AT_ONCE):
         drawn = starts + random.integers(n_groups, size=(_RESAMPLES_AT_ONCE, n_groups))
-        yield np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape)[:, group_of_row] * each
+        counts = np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape)
+        blocks.append(np.ascontiguousarray(counts.T, np.uint8))
+    return blocks
 
 
 def _resampled_scores(
@@ -229,12 +238,13 @@ def _weighted_scores(labels: IntArray, probabilities: FloatArray, weights: Float
 
 def weighted_auc(positive: Array, scores: FloatArray, weights: FloatArray) -> FloatArray:
     """The weighted chance that a positive row outscores a negative one, with ties counted as half."""
-    negatives = np.flatnonzero(~positive)
-    negatives = negatives[np.argsort(scores[negatives])]
-    below = np.zeros((len(weights), len(negatives) + 1))
-    np.cumsum(weights[:, negatives], axis=1, out=below[:, 1:])
-    strictly = np.searchsorted(scores[negatives], scores[positive], side="left")
-    or_tied = np.searchsorted(scores[negatives], scores[positive], side="right")
-    positives = weights[:, positive]
-    wins = np.einsum("ij,ij->i", positives, below[:, strictly] + below[:, or_tied]) / 2
-    return wins / (positives.sum(axis=1) * below[:, -1])
+    levels = np.unique(scores[positive])
+    under, up_to = (np.searchsorted(levels, scores, side) for side in ("left", "right"))
+    # The negatives between and at the positives' scores, by turns; and then the positives at each.
+    n_bins = 2 * len(levels) + 1
+    bins = np.where(positive, n_bins + under, under + up_to)
+    shape = n_bins + len(levels), len(scores)
+    sums = scipy.sparse.csc_array((np.ones(len(scores)), bins, np.arange(len(scores) + 1)), shape) @ weights.T
+    between, tied, positives = sums[:n_bins:2], sums[1:n_bins:2], sums[n_bins:]
+    beaten = (between[:-1] + tied).cumsum(axis=0) - tied / 2
+    return np.einsum("ij,ij->j", positives, beaten) / (positives.sum(axis=0) * sums[:n_bins].sum(axis=0))

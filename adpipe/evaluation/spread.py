@@ -6,17 +6,33 @@ A small network keeps separate cores busier than it can keep threads.
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
-from typing import TypeVar
+from typing import Any, Generic, TypeVar
+from weakref import WeakValueDictionary
 
 from adpipe._utils.errors import AdpipeError
 from adpipe._utils.machine import usable_cores
-from adpipe._utils.processes import process_pool
+from adpipe._utils.processes import can_fork, process_pool
 from adpipe._utils.progress import BAR_LINE
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 # Each worker holds a copy of the data, and perhaps torch.
 _MAX_CPU_WORKERS = 8
+_inherited: "WeakValueDictionary[int, _Inherited[Any]]" = WeakValueDictionary()
+
+
+class _Inherited(Generic[Job]):
+    """Unpickles as the job itself in a later fork, which has it already. A job's data can be hundreds of megabytes."""
+
+    def __init__(self, job: Job) -> None:
+        self.job, _inherited[id(self)] = job, self
+
+    def __reduce__(self) -> tuple[Callable[[int], Any], tuple[int]]:
+        return _inherited_job, (id(self),)
+
+
+def _inherited_job(key: int) -> Any:
+    return _inherited[key].job
 
 
 def spread(
@@ -37,12 +53,15 @@ def spread(
         yield from (function(job, devices[0]) for job in jobs)
         return
     share = max(n_threads // n_workers, 1)
+    sent: list[Job | _Inherited[Job]] = list(jobs)
     if devices[0] == "cpu":
+        if can_fork():
+            sent = [_Inherited(job) for job in jobs]
         pools = [process_pool(n_workers, share, modules)]
     else:
         # A process that has used a GPU keeps memory on it, so each stays with one.
         pools = [process_pool(1, share) for _ in range(n_workers)]
-    waiting, idle = list(reversed(jobs)), list(range(n_workers))
+    waiting, idle = sent[::-1], list(range(n_workers))
     running: dict[Future[Result], int] = {}
     try:
         while waiting or running:

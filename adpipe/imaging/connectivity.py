@@ -4,11 +4,12 @@ A missing region is a column of NaN and a censored frame is a row of NaN.
 """
 
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 import scipy
 
-from adpipe._utils.arrays import FloatArray
+from adpipe._utils.arrays import FloatArray, IntArray
 
 _MAX_CORRELATION = 1 - 1e-7
 # Keeps a matrix invertible when there are fewer frames than regions.
@@ -82,8 +83,9 @@ def whitener(matrices: FloatArray) -> FloatArray:
     equal to it for two matrices, with no iteration.
     """
     root = _on_eigenvalues(matrices.mean(axis=0, dtype=float), np.sqrt)
-    # One at a time, since NumPy would hold them all twice more in double precision.
-    mean_inverse = sum(np.linalg.inv(matrix).astype(float) for matrix in matrices) / len(matrices)
+    lapack = scipy.linalg.lapack
+    upper = sum(lapack.dpotri(lapack.dpotrf(matrix)[0], overwrite_c=True)[0] for matrix in matrices) / len(matrices)
+    mean_inverse = upper + np.triu(upper, 1).T
     between = _on_eigenvalues(root @ mean_inverse @ root, lambda values: values**-0.5)
     return _on_eigenvalues(root @ between @ root, lambda values: values**-0.5)
 
@@ -119,11 +121,8 @@ def completed(matrix: FloatArray, typical: FloatArray) -> FloatArray:
 
 def without_negative_eigenvalues(matrix: FloatArray) -> FloatArray:
     """A thresholded, patched or mixed matrix made one that time series could have given; others are unchanged."""
-    try:
-        np.linalg.cholesky(matrix + MIN_SHRINKAGE / 10 * np.eye(len(matrix)))
-    except np.linalg.LinAlgError:
-        return _on_eigenvalues(matrix, lambda values: np.maximum(values, 0))
-    return matrix
+    _, failed = scipy.linalg.lapack.dpotrf(matrix + MIN_SHRINKAGE / 10 * np.eye(len(matrix)), clean=False)
+    return _on_eigenvalues(matrix, lambda values: np.maximum(values, 0)) if failed else matrix
 
 
 def _on_eigenvalues(matrices: FloatArray, function: Callable[[FloatArray], FloatArray]) -> FloatArray:
@@ -133,17 +132,21 @@ def _on_eigenvalues(matrices: FloatArray, function: Callable[[FloatArray], Float
 
 def upper_triangle(matrices: FloatArray) -> FloatArray:
     """The edges of ``(..., regions, regions)`` matrices, row by row."""
-    rows, columns = np.triu_indices(matrices.shape[-1], 1)
-    return matrices[..., rows, columns]
+    size = matrices.shape[-1]
+    return matrices.reshape(*matrices.shape[:-2], size * size).take(_upper_cells(size), axis=-1)
+
+
+@cache
+def _upper_cells(n_regions: int) -> IntArray:
+    return np.flatnonzero(~np.tri(n_regions, dtype=bool))
 
 
 def square(edges: FloatArray) -> FloatArray:
     """Symmetric matrices with a diagonal of 0, from their upper triangles."""
     n_regions = count_regions(edges.shape[-1])
-    rows, columns = np.triu_indices(n_regions, 1)
-    matrices = np.zeros((*edges.shape[:-1], n_regions, n_regions), edges.dtype)
-    matrices[..., rows, columns] = matrices[..., columns, rows] = edges
-    return matrices
+    edge_of_cell = np.zeros((n_regions, n_regions), int)
+    edge_of_cell.flat[_upper_cells(n_regions)] = np.arange(1, edges.shape[-1] + 1)
+    return np.insert(edges, 0, 0, axis=-1).take(edge_of_cell + edge_of_cell.T, axis=-1)
 
 
 def count_regions(n_edges: int) -> int:

@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 
 import jinja2
+import jinja2.meta
 
 from adpipe import __version__
 from adpipe._utils.files import write_text
@@ -41,6 +42,14 @@ def _environment() -> jinja2.Environment:
     environment.tests["long"] = _has_long_word
     environment.globals["version"] = __version__
     return environment
+
+
+def compile_templates(template: str) -> None:
+    """And those that it extends, imports or includes."""
+    environment = _environment()
+    source = Path(environment.get_template(template).filename or "").read_text(encoding="utf-8")
+    for other in filter(None, jinja2.meta.find_referenced_templates(environment.parse(source))):
+        compile_templates(other)
 
 
 def fill(template: str, /, **values: object) -> str:

@@ -5,18 +5,23 @@ import nibabel as nib
 import numpy as np
 import pandas as pd
 import pytest
+import safetensors.numpy
+import torch
 from click.testing import CliRunner
 
 from adpipe._utils.errors import AdpipeError
 from adpipe.cli import main
 from adpipe.connectome.estimators import TransformerCNNClassifier
-from adpipe.connectome.explaining.attribution import integrated_gradients, received_attention
+from adpipe.connectome.explaining.attribution import _through_network, integrated_gradients
 from adpipe.connectome.explaining.ranking import chance_agreement, is_stable, rank_items
 from adpipe.connectome.explaining.run import explain
 from adpipe.connectome.models.model import Inputs
+from adpipe.connectome.models.networks.transformer_cnn import TransformerCNN
+from adpipe.connectome.models.registry import Shape
 from adpipe.connectome.settings import TrainSettings
 from adpipe.connectome.train import train
 from adpipe.derivatives import Derivatives, Description
+from adpipe.imaging.connectivity import square, upper_triangle
 from adpipe.imaging.space.atlas import AAL90, aal90_regions
 from adpipe.imaging.space.parcellation import folder_parcellation
 from tests.connectome.cohorts import edit_table, write_cohort
@@ -138,12 +143,43 @@ def test_attributions_add_up_to_a_networks_output(model):
     found = integrated_gradients(fitted, inputs, inputs.clinical[:1], np.array([[0.0, 1.0]] * 6))
     change = (fitted.logits(inputs) - fitted.logits(Inputs(inputs.edges * 0, inputs.clinical)))[:, 1]
     assert np.abs(found.edges.sum(axis=1) - change).sum() <= 0.021 * np.abs(change).sum()
-    attention = received_attention(fitted.network_, inputs.edges)
+    attention = fitted.attention(inputs)
     if model in ("brainnet_cnn", "cnn_only"):
         assert attention is None
     else:
         assert attention.std() > 0
         np.testing.assert_allclose(attention.mean(axis=1), 1, rtol=1e-5)
+
+
+def test_attributions_are_captums():
+    from captum.attr import IntegratedGradients
+
+    torch.manual_seed(0)
+    network, random = TransformerCNN(Shape(6, 3, (1, 1)), TrainSettings()).eval(), np.random.default_rng(0)
+    edges, clinical, typical = (random.normal(size=size).astype(np.float32) for size in ((40, 15), (40, 2), (1, 2)))
+    found = _through_network(network, Inputs(edges, clinical), typical, np.eye(3)[[1] * 40], 8)
+    given, start = (torch.from_numpy(square(edges)), torch.from_numpy(clinical)), (0, torch.from_numpy(typical))
+    cells, columns = (part.detach() for part in IntegratedGradients(network).attribute(given, start, 1, n_steps=8))
+    np.testing.assert_allclose(found, np.hstack([upper_triangle((cells + cells.mT).numpy()), columns]), atol=1e-5)
+
+
+def test_a_run_that_stored_no_attention_gives_the_same_map(planted, explained, tmp_path):
+    run = shutil.copytree(planted[1], tmp_path / "run")
+    for path in (run / "folds").glob("*.safetensors"):
+        arrays = safetensors.numpy.load_file(path)
+        del arrays["attention"]
+        safetensors.numpy.save_file(arrays, path)
+    again, stored = explain(run, planted[0].root).attention.set_index("region"), read(explained, "attention")
+    np.testing.assert_allclose(again["attention"][stored["region"]], stored["attention"], rtol=1e-4)
+
+
+def test_a_brain_holds_nothing_of_the_one_drawn_before():
+    from adpipe.reports import glass_brain
+
+    centres, values = np.array([[-30.0, 0, 0], [30, 10, 0], [20, -40, 30]]), np.arange(3.0)
+    first = glass_brain.regions(centres, values)
+    between = glass_brain.signed_edges(centres, square(values - 1), "t")
+    assert glass_brain.regions(centres, values) == first != between
 
 
 def test_one_fold_a_linear_model_and_three_classes_are_explained_on_the_folders_atlas(explained, tmp_path):

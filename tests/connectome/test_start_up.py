@@ -29,6 +29,14 @@ def test_a_linear_model_needs_no_torch_and_its_predictions_nothing_heavy(cohort,
     assert "torch" not in imported_by(f"explain({run!r}, {cohort!r})")
 
 
+def test_a_network_that_has_no_say_is_explained_without_torch(cohort, tmp_path):
+    run = tmp_path / "run"
+    results = adpipe.train(cohort, run, epochs=1)
+    assert "Validation switched the network's correction off in 5 of 5 folds." in results.notes
+    assert "torch" not in imported_by(f"explain({str(run)!r}, {cohort!r})")
+    assert (run / "explain" / "attention.tsv").exists()
+
+
 def test_forked_workers_give_what_one_process_gives(cohort, tmp_path):
     options = {"model": "network_only", "epochs": 2, "folds": 2, "device": "cpu"}
     assert imported_by(f"train({cohort!r}, {str(tmp_path / 'a')!r}, jobs=2, **{options})") <= {"matplotlib", "torch"}

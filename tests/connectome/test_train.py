@@ -132,7 +132,8 @@ def test_nothing_fitted_depends_on_the_test_people(tmp_path, settings):
         # These baselines add the whole sample's class shares, which are the same for every scan.
         prior = log_prior(sample.labels, 2)
         evidence = {name: (first_scan[name] - prior).round(9) for name in ("clinical_only", "nuisance_only")}
-        return outcome.arrays, first_scan | evidence | {"majority": None}
+        arrays = {name: array[0] if name == "attention" else array for name, array in outcome.arrays.items()}
+        return arrays, first_scan | evidence | {"majority": None}
 
     before = fit()
     sample = replace(sample, labels=np.where(np.isin(np.arange(20), fold.test), 0, sample.labels))

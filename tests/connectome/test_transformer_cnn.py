@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from adpipe.connectome.models.networks import layers
+from adpipe.connectome.models.networks.fused_attention import FusedAttention
 from adpipe.connectome.models.networks.transformer_cnn import Fusion, TransformerCNN
 from adpipe.connectome.models.registry import Shape
 from adpipe.connectome.settings import TrainSettings
@@ -65,8 +66,40 @@ def test_dropout_drops_its_share_and_keeps_the_mean():
     assert dropout.eval()(ones).equal(ones)
 
 
+@pytest.mark.parametrize("size", [1, 8])
+@pytest.mark.parametrize(("shape", "heads"), [((2, 7, 15), 3), ((1, 1, 1), 1), ((3, 90, 32), 2), ((2, 33, 70), 2)])
+def test_the_fused_attention_has_torchs_values_and_gradients(shape, heads, size):
+    torch.manual_seed(0)
+    parts = (size * torch.randn(*shape[:2], 3, heads, shape[2] // heads)).requires_grad_()
+    exact = parts.detach().double().requires_grad_()
+    found = FusedAttention.apply(parts)
+    expected = torch.nn.functional.scaled_dot_product_attention(*exact.transpose(1, 3).unbind(2)).transpose(1, 2)
+    direction = torch.randn(found.shape)
+    found.backward(direction)
+    expected.backward(direction.double())
+    # The scores' rounding errors grow with the square of the size, and are weights on the values.
+    torch.testing.assert_close(found, expected.float(), atol=1e-5 * size**3, rtol=1e-4)
+    torch.testing.assert_close(parts.grad, exact.grad.float(), atol=1e-5 * size**4, rtol=1e-4)
+
+
+def test_the_fused_attention_hides_no_divergence_and_keeps_it_to_its_scan():
+    parts = torch.ones(2, 20, 3, 2, 4)
+    parts[1, 3, 1, 0, 0] = math.nan
+    assert FusedAttention.apply(parts).isnan().all(dim=(1, 3)).tolist() == [[False, False], [True, False]]
+
+
+def test_a_fused_network_is_the_same_function(monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 1)
+    network = TransformerCNN(Shape(19, 3, (1, 2)), TrainSettings()).eval()
+    inputs = torch.randn(5, 19, 19), torch.randn(5, 3)
+    expected = network(*inputs)
+    layers.fuse(network)
+    torch.testing.assert_close(network(*inputs), expected, atol=1e-5, rtol=1e-4)
+
+
 @pytest.mark.parametrize("shape", [(2, 7, 13), (1, 1, 1), (3, 90, 32)])
-def test_the_fused_convolution_and_the_matrix_products_have_torchs_values_and_gradients(shape):
+def test_the_fused_convolution_and_the_matrix_products_have_torchs_values_and_gradients(shape, monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 1)
     torch.manual_seed(0)
     layer, inputs = layers.ConvFeedForward(3, shape[-1]), [torch.randn(shape, requires_grad=True) for _ in range(2)]
     direction = torch.randn(shape) / shape[1]

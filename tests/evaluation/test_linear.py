@@ -3,6 +3,7 @@ import pytest
 from scipy.special import softmax
 
 from adpipe.evaluation import linear
+from adpipe.evaluation.logistic import solve
 from adpipe.evaluation.metrics import point_scores
 from adpipe.evaluation.splits import k_fold
 
@@ -16,13 +17,34 @@ def test_every_fit_agrees_with_scikit_learn(n_features):
     design = random.normal(size=(90, n_features)) + np.eye(n_features)[labels] * 2
     design = (design / np.sqrt(n_features)).astype(np.float32)
     weights = np.column_stack([np.arange(90) >= 20, random.uniform(0.5, 2, 90)])
-    coefficients, logits = linear.solve(design, np.eye(3)[labels], weights, [1.0, 0.01])
+    coefficients, logits = solve(design, np.eye(3)[labels], weights, [1.0, 0.01])
     for number, penalty in enumerate([1.0, 0.01]):
         for fit in range(2):
             reference = LogisticRegression(C=1 / penalty, fit_intercept=False, tol=1e-8, max_iter=1000)
             expected = reference.fit(design.astype(float), labels, weights[:, fit]).predict_proba(design)
             np.testing.assert_allclose(softmax(logits[:, fit, number], axis=1), expected, atol=0.02)
         np.testing.assert_allclose(design @ coefficients[:, number], logits[:, -1, number], atol=1e-3)
+
+
+@pytest.mark.parametrize("n_features", [20, 600])
+def test_a_weak_penalty_on_classes_that_lie_apart_is_solved_to_its_optimum(n_features):
+    from sklearn.linear_model import LogisticRegression
+
+    random, labels = np.random.default_rng(0), np.arange(210) % 3
+    design = random.normal(size=(210, n_features)) + 3 * random.normal(size=(3, n_features))[labels]
+    design, *_ = linear.unit_design(design / np.arange(1, n_features + 1) ** 0.7)
+    found = solve(design, np.eye(3)[labels], np.ones((210, 1)), [1e-4])[0][:, 0]
+    reference = LogisticRegression(C=1e4, fit_intercept=False, tol=1e-12, max_iter=5000)
+    expected = reference.fit(design.astype(float), labels).coef_.T
+    assert np.linalg.norm(found - expected) < 0.01 * np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize("n_features", [3, 100])
+@pytest.mark.parametrize("scale", [0, 1])
+def test_features_that_are_alike_in_every_class_get_no_weight(n_features, scale):
+    features = scale * np.random.default_rng(0).normal(size=(4, n_features)).repeat(12, axis=0)
+    fitted = linear.fit_evidence(features, np.arange(48) % 3, np.arange(48) // 3, 3, seed=0)
+    assert np.abs(fitted.weights).max() < 1e-4 and np.abs(fitted.held_out).max() < 1e-4
 
 
 def test_held_out_logits_do_not_remember_a_groups_other_rows():

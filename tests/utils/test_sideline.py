@@ -41,3 +41,31 @@ def test_an_error_reaches_the_caller(tmp_path):
     done = run(tmp_path, "absent/page")
     assert done.returncode == 1 and done.stderr.splitlines()[-1].startswith("FileNotFoundError")
     assert "drawing.py" in done.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
+def test_work_done_meanwhile_gives_its_result_and_a_log_in_order():
+    script = """
+import os
+from adpipe._utils import sideline
+
+sideline.usable_cores = lambda: 2
+print("before")
+with sideline.meanwhile(lambda: print("during") or os.getpid()) as result:
+    print(result() != os.getpid())
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "before\nduring\nTrue\n"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
+def test_forked_workers_inherit_their_jobs():
+    script = """
+from adpipe.evaluation.spread import spread
+
+def run(job, device):
+    return next(job)
+
+# A generator cannot be pickled.
+print(sorted(spread(run, [(one for one in [number]) for number in range(5)], ["cpu"], n_workers=2)))
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[0, 1, 2, 3, 4]\n"

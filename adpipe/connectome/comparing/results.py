@@ -4,7 +4,8 @@ import msgspec
 import pandas as pd
 
 from adpipe import __version__
-from adpipe.connectome.results import SYNTHETIC, aligned, short_title
+from adpipe._utils.progress import aligned
+from adpipe.connectome.results import SYNTHETIC, short_title
 from adpipe.connectome.sample.confounds import Confound
 from adpipe.connectome.settings import TrainSettings
 from adpipe.evaluation.metrics import Estimate, Evaluation

@@ -1,4 +1,4 @@
-"""Integrated gradients and attention of one fold's model, for scans that it was not trained on."""
+"""Integrated gradients of one fold's model, for scans that it was not trained on."""
 
 from __future__ import annotations
 
@@ -58,36 +58,20 @@ def integrated_gradients(
 def _through_network(
     network: nn.Module, inputs: Inputs, typical_clinical: FloatArray, contrasts: FloatArray, n_steps: int
 ) -> FloatArray:
-    from captum.attr import IntegratedGradients
+    """By Gauss-Legendre quadrature, as Captum's default. Importing that takes longer than a small sample's sums."""
+    import torch
 
-    method = IntegratedGradients(lambda matrices, clinical, weights: (network(matrices, clinical) * weights).sum(dim=1))
-    typical, options = (
-        _on_device(typical_clinical, network),
-        {"n_steps": n_steps, "internal_batch_size": _SCANS_AT_ONCE},
-    )
+    nodes, shares = np.polynomial.legendre.leggauss(n_steps)
+    typical, parts = _on_device(typical_clinical, network), []
     tensors = (_on_device(array, network) for array in (square(inputs.edges), inputs.clinical, contrasts))
-    parts = []
     for matrices, clinical, weights in zip(*(tensor.split(_SCANS_AT_ONCE) for tensor in tensors), strict=True):
-        if clinical.shape[1]:
-            cells, columns = method.attribute((matrices, clinical), (0, typical), None, weights, **options)
-        else:
-            # Captum cannot take an input of no columns.
-            cells, columns = method.attribute(matrices, 0, None, (clinical, weights), **options), clinical
-        cells, columns = cells.detach().float().cpu(), columns.detach().float().cpu()
-        parts.append(np.hstack([upper_triangle((cells + cells.mT).numpy()), columns.numpy()]))
-    return np.concatenate(parts)
-
-
-def received_attention(network: nn.Module | None, edges: FloatArray) -> FloatArray | None:
-    """``(scans, regions)`` from the last layer, over heads and attending regions. An even share is 1."""
-    attention = getattr(network, "attention", None)
-    if network is None or attention is None:
-        return None
-    parts = []
-    for some in _on_device(square(edges), network).split(_SCANS_AT_ONCE):
-        if (weights := attention(some)) is None:
-            return None
-        parts.append(weights.detach().mean(dim=1).sum(dim=1).cpu().numpy())
+        cells, columns, from_typical = torch.zeros_like(matrices), torch.zeros_like(clinical), clinical - typical
+        for way, share in zip((nodes + 1) / 2, shares / 2, strict=True):
+            point = (way * matrices).requires_grad_(), (typical + way * from_typical).requires_grad_()
+            slopes = torch.autograd.grad(network(*point), point, weights, materialize_grads=True)
+            cells += share * slopes[0] * matrices
+            columns += share * slopes[1] * from_typical
+        parts.append(np.hstack([upper_triangle((cells + cells.mT).cpu().numpy()), columns.cpu().numpy()]))
     return np.concatenate(parts)
 
 

@@ -10,8 +10,8 @@ from adpipe._utils import tsv
 from adpipe._utils.arrays import Array, BoolArray, FloatArray
 from adpipe._utils.errors import AdpipeError
 from adpipe._utils.progress import progress_bar
-from adpipe.connectome.cross_validation import FoldRecord
-from adpipe.connectome.explaining.attribution import integrated_gradients, received_attention
+from adpipe.connectome.cross_validation import ATTENTION, FoldRecord
+from adpipe.connectome.explaining.attribution import integrated_gradients
 from adpipe.connectome.final_model import FinalModel
 from adpipe.connectome.models.stored import MIGRATIONS, load_model
 from adpipe.connectome.results import Results
@@ -28,6 +28,7 @@ from adpipe.nn.devices import choose_devices
 
 # As a share of the logits' spread. A GPU rounds differently from a CPU.
 _LOGIT_TOLERANCE = 0.02
+_WORTH_FUSING_S = 1.0
 
 
 @dataclass(frozen=True)
@@ -71,15 +72,21 @@ def attribute_held_out(run: Path, results: Results, folder: Derivatives, device:
 
     # Some sixteen steps along the path, each about as costly as an epoch; a network with no say takes none.
     n_integrated = sum(len(record.test_scans) for record in records if record.trust)
-    device = choose_devices(device, results.settings.replace(epochs=16, swap_factor=0).network_seconds(n_integrated))[0]
+    seconds = results.settings.replace(epochs=16, swap_factor=0).network_seconds(n_integrated)
+    device = choose_devices(device, seconds)[0]
     inputs, edges, variables, attention, errors = [], [], [], [], []
     for number, stem in enumerate(progress_bar("Explaining folds", stems)):
         rows = np.flatnonzero(folds == number)
-        model = load_model(stem, idle_network=True)
+        arrays = store.load(stem, FoldRecord, MIGRATIONS)[0]
+        model = load_model(stem, idle_network=ATTENTION not in arrays)
         if model.network_ is not None:
+            from adpipe.connectome.models.networks.layers import fuse
+
             model.network_.requires_grad_(False).to(device)
+            if seconds > _WORTH_FUSING_S:
+                fuse(model.network_)
         encoded = model.encode(scans.take(rows))
-        logits = store.under("logits", store.load(stem, FoldRecord, MIGRATIONS)[0])[results.model]
+        logits = store.under("logits", arrays)[results.model]
         if np.abs(model.logits(encoded) - logits).max() > _LOGIT_TOLERANCE * logits.std() + 1e-4:
             raise _other_data(run, folder, "its scans or clinical values are not those that the run was tested on")
         typical, widths = model.clinical_.transform(scans).mean(axis=0, keepdims=True), model.clinical_.widths
@@ -87,7 +94,7 @@ def attribute_held_out(run: Path, results: Results, folder: Derivatives, device:
         inputs.append(encoded.edges)
         edges.append(found.edges)
         variables.append(found.clinical @ np.eye(len(widths)).repeat(widths, axis=0))
-        attention.append(received_attention(model.network_, encoded.edges))
+        attention.append(arrays[ATTENTION] if ATTENTION in arrays else model.attention(encoded))
         errors.append(found.error)
     attended = [part for part in attention if part is not None]
     return HeldOut(

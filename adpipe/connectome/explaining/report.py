@@ -8,15 +8,23 @@ import pandas as pd
 from adpipe._utils import files, tsv
 from adpipe._utils.arrays import FloatArray
 from adpipe.connectome.explaining import brainnet_viewer
-from adpipe.connectome.explaining.results import SUMMARY, SYNTHETIC, Explanation
+from adpipe.connectome.explaining.explanation import SYNTHETIC, Explanation
+from adpipe.connectome.explaining.results import SUMMARY
 from adpipe.connectome.results import RESEARCH_ONLY, Results
 from adpipe.evaluation.run_folder import FIGURES, REPORT
 from adpipe.imaging.connectivity import square
 from adpipe.reports import figures
-from adpipe.reports.page import render
+from adpipe.reports.page import compile_templates, render
 
 _TABLES = ("regions", "edges", "variables", "volumes", "attention")
 _REGIONS_SHOWN = 15
+
+
+def warm_up() -> None:
+    from adpipe.reports import glass_brain
+
+    glass_brain.warm_up()
+    compile_templates("explanation.html")
 
 
 def write_explanation(

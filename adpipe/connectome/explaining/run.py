@@ -5,18 +5,13 @@ from typing import Any
 
 from adpipe._utils.progress import log
 from adpipe._utils.sideline import on_the_sideline
-from adpipe.connectome.explaining.held_out import attribute_held_out
-from adpipe.connectome.explaining.results import SUMMARY, Explanation, summarise
-from adpipe.connectome.models.stored import MIGRATIONS
-from adpipe.connectome.results import RESEARCH_ONLY, Results
+from adpipe.connectome.explaining.explanation import Explanation
 from adpipe.connectome.settings import ExplainSettings
-from adpipe.derivatives import Derivatives
 from adpipe.evaluation import store
 from adpipe.evaluation.run_folder import EXPLANATION, METRICS, REPORT, RunFolder
-from adpipe.imaging.space.parcellation import folder_parcellation
 from adpipe.nn.devices import check_device
 
-_REPORT = "adpipe.connectome.explaining.report:write_explanation"
+_REPORT = "adpipe.connectome.explaining.report"
 
 
 def explain(
@@ -52,11 +47,19 @@ def explain(
     Explanation
     """
     settings = ExplainSettings.resolve(settings, recipe, overrides)
-    trained, folder = RunFolder(run, "train"), Derivatives(derivatives)
+    trained = RunFolder(run, "train")
     check_device(device)
     outdated = trained.outdated()
-    results = store.read_json(trained.root / METRICS, Results, MIGRATIONS)
-    with on_the_sideline(_REPORT, "adpipe.reports.glass_brain") as write_explanation:
+    with on_the_sideline(f"{_REPORT}:write_explanation", warm_up=f"{_REPORT}:warm_up") as write_explanation:
+        # Importing nilearn takes as long as these and the explaining of a small sample together, so it starts first.
+        from adpipe.connectome.explaining.held_out import attribute_held_out
+        from adpipe.connectome.explaining.results import SUMMARY, summarise
+        from adpipe.connectome.models.stored import MIGRATIONS
+        from adpipe.connectome.results import RESEARCH_ONLY, Results
+        from adpipe.derivatives import Derivatives
+        from adpipe.imaging.space.parcellation import folder_parcellation
+
+        results, folder = store.read_json(trained.root / METRICS, Results, MIGRATIONS), Derivatives(derivatives)
         atlas = folder_parcellation(folder, settings.atlas)
         held_out = attribute_held_out(trained.root, results, folder, device)
         explanation = summarise(held_out, results)

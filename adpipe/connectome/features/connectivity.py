@@ -130,6 +130,8 @@ class Connectivity:
 
 def mean_matrix(matrices: FloatArray) -> FloatArray:
     """Each cell's mean over the scans that have it."""
-    mean = np.nansum(matrices, axis=0, dtype=float) / np.maximum((~np.isnan(matrices)).sum(axis=0), 1)
+    mean = matrices.mean(axis=0, dtype=float)
+    gappy = matrices[:, np.isnan(mean)]
+    mean[np.isnan(mean)] = np.nansum(gappy, axis=0, dtype=float) / np.maximum((~np.isnan(gappy)).sum(axis=0), 1)
     np.fill_diagonal(mean, 1)
     return mean

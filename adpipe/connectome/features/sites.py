@@ -10,6 +10,7 @@ from copy import copy
 from typing import Any, Literal, Self
 
 import numpy as np
+import scipy
 
 from adpipe._utils.arrays import Array, FloatArray, IntArray
 from adpipe._utils.errors import AdpipeError
@@ -64,8 +65,9 @@ class SiteEffects:
         edges = self.connectivity_.fit_transform(scans)
         self.mean_ = edges.mean(axis=0, dtype=float).astype(np.float32)
         # A scale for each edge would give the noisiest as much say as the rest.
-        self.spread_ = np.float32((edges - self.mean_).std(dtype=float) or 1)
-        standard = (edges - self.mean_) / self.spread_
+        standard = edges - self.mean_
+        self.spread_ = np.float32(np.sqrt(np.einsum("ij,ij->", standard, standard, dtype=float) / standard.size) or 1)
+        standard /= self.spread_
         names, site = np.unique(scans.sites, return_inverse=True)
         self.batch_of_site_ = number_sites(scans)
         self.shift_ = np.zeros((len(names) + 1, edges.shape[1]), np.float32)
@@ -75,16 +77,16 @@ class SiteEffects:
             if self.method == "combat":
                 self.stretch_ = np.ones_like(self.shift_)
                 self.stretch_[:-1] = site_stretches(standard, site, scans.groups)
-        return self._adjusted(edges, scans)
+        return self._without_sites(standard, scans)
 
     def transform(self, X: Any) -> FloatArray:
         """Return ``(scans, edges)``. A scan's row does not depend on the other scans in ``X``."""
         scans = as_scans(X)
-        return self._adjusted(self.connectivity_.transform(scans), scans)
+        return self._without_sites((self.connectivity_.transform(scans) - self.mean_) / self.spread_, scans)
 
-    def _adjusted(self, edges: FloatArray, scans: Scans) -> FloatArray:
+    def _without_sites(self, standard: FloatArray, scans: Scans) -> FloatArray:
         batches = [self.batch_of_site_.get(site, -1) for site in scans.sites]
-        return ((edges - self.mean_) / self.spread_ - self.shift_[batches]) / self.stretch_[batches]
+        return (standard - self.shift_[batches]) / self.stretch_[batches]
 
 
 def number_sites(scans: Scans) -> dict[str, int]:
@@ -102,8 +104,9 @@ def site_shifts(edges: FloatArray, site: IntArray, people: Array) -> FloatArray:
 
 
 def _person_means(edges: FloatArray, people: Array) -> FloatArray:
-    belongs = np.unique(people)[:, None] == people
-    return (belongs / belongs.sum(axis=1, keepdims=True)).astype(np.float32) @ edges
+    _, person, n_scans = np.unique(people, return_inverse=True, return_counts=True)
+    shares = (1 / n_scans[person]).astype(np.float32)
+    return scipy.sparse.csr_array((shares, (person, np.arange(len(person))))) @ edges
 
 
 def _site_share(members: list[FloatArray]) -> float:

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 import pandas as pd
 
-from adpipe._utils.arrays import Array, FloatArray, IntArray
+from adpipe._utils.arrays import Array, FloatArray
 from adpipe.connectome.features import stored
 from adpipe.connectome.features.sites import SiteEffects
 from adpipe.connectome.features.variables import Categorical, ClinicalEncoder, Continuous
@@ -62,9 +62,8 @@ class Baselines:
     tangent: SiteEffects | None = None
 
     @classmethod
-    def fit(cls, model: ConnectomeModel, sample: Sample, rows: IntArray, tangent_logistic: bool) -> Self:
-        """To the ``rows`` of ``sample`` that ``model`` was fitted to."""
-        training = sample.take(rows)
+    def fit(cls, model: ConnectomeModel, sample: Sample, training: Sample, tangent_logistic: bool) -> Self:
+        """``training`` is the part of ``sample`` that ``model`` was fitted to."""
         fitter = LinearFitter(training.outcome, training.groups, model.settings_.seed, model.shared)
         blocks = dict(model.blocks_ or model.fit_blocks(fitter, model.encode(training.scans), training.scans))
         tables = [part for part in blocks if part != EDGES]

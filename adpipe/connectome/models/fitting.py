@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from adpipe._utils.arrays import Array, FloatArray
 from adpipe.connectome.features.sites import SiteEffects
 from adpipe.connectome.models.augmentation import plan_swaps
-from adpipe.connectome.models.networks.layers import ConvFeedForward
+from adpipe.connectome.models.networks.layers import fuse
 from adpipe.connectome.models.registry import MODELS, Shape
 from adpipe.connectome.settings import TrainSettings
 from adpipe.evaluation.outcomes import Outcome
@@ -24,8 +24,6 @@ from adpipe.nn.adamw import AdamW
 VALIDATION_SHARE = 0.2
 TRUST_LEVELS = (0.0, 0.25, 0.5, 0.75, 1.0)
 _SCANS_AT_ONCE = 64
-# The fused convolution saves a fifth of the time, once numba has been imported.
-_WORTH_FUSING_S = 3.0
 
 
 def start_network(shape: Shape, settings: TrainSettings, edges: SiteEffects, seed: int) -> nn.Module:
@@ -43,6 +41,19 @@ def apply(network: nn.Module, matrices: FloatArray, clinical: FloatArray) -> Flo
     device = next(network.eval().parameters()).device
     batches = zip(*(torch.from_numpy(array).split(_SCANS_AT_ONCE) for array in (matrices, clinical)), strict=True)
     return np.concatenate([network(some.to(device), rows.to(device)).cpu().double().numpy() for some, rows in batches])
+
+
+@torch.no_grad()
+def received_attention(network: nn.Module, matrices: FloatArray) -> FloatArray | None:
+    """``(scans, regions)`` from the last layer, over heads and attending regions."""
+    if (attention := getattr(network, "attention", None)) is None:
+        return None
+    device, parts = next(network.eval().parameters()).device, []
+    for some in torch.from_numpy(matrices).split(_SCANS_AT_ONCE):
+        if (weights := attention(some.to(device))) is None:
+            return None
+        parts.append(weights.mean(dim=1).sum(dim=1).cpu().numpy())
+    return np.concatenate(parts)
 
 
 def _squared_error(logits: Tensor, values: Tensor) -> Tensor:
@@ -97,9 +108,7 @@ class NetworkFit:
         settings = self.settings
         on_gpu = self.device.type == "cuda"
         graphed = on_gpu and MODELS[settings.model].graph_safe
-        for layer in self.network.modules():
-            if isinstance(layer, ConvFeedForward):
-                layer.fused = settings.network_seconds(len(self.training[0])) > _WORTH_FUSING_S
+        fuse(self.network)
         return loop.Training(
             model=self.network,
             batches=self._batches,

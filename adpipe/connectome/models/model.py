@@ -152,6 +152,16 @@ class ConnectomeModel:
         with taking_turns(next(self.network_.parameters()).device):
             return logits + self.trust_ * self.unit_ * apply(self.network_, square(inputs.edges), inputs.clinical)
 
+    def attention(self, inputs: Inputs) -> FloatArray | None:
+        """``(scans, regions)``: how much the network attends to each, if it has attention. An even share is 1."""
+        if self.network_ is None:
+            return None
+        from adpipe.connectome.models.fitting import received_attention
+        from adpipe.nn.turns import taking_turns
+
+        with taking_turns(next(self.network_.parameters()).device):
+            return received_attention(self.network_, square(inputs.edges))
+
     def linear_logits(self, inputs: Inputs) -> FloatArray:
         """The linear path's part of ``logits``."""
         return (np.hstack(inputs) @ self.coef_.T + self.intercept_).astype(float)

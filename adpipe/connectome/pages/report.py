@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from adpipe._utils.arrays import FloatArray
+from adpipe._utils.sideline import meanwhile
 from adpipe.connectome.pages import tables
 from adpipe.connectome.pages.figures import Drawn, score_figures, training_figures
 from adpipe.connectome.pages.methods import training_methods, validation_methods
@@ -16,38 +17,48 @@ from adpipe.connectome.scoring import Tested, age_gaps
 from adpipe.evaluation.outcomes import SCORE_TITLES, Classes
 from adpipe.evaluation.run_folder import FIGURES, REPORT
 from adpipe.reports.citing import Methods
-from adpipe.reports.figures import save_figures
-from adpipe.reports.page import render
+from adpipe.reports.figures import intervals, save_figures
+from adpipe.reports.page import compile_templates, render
 from adpipe.reports.sample import describe_sample
 from adpipe.reports.table_files import save_tables
 
 
+def warm_up() -> None:
+    """The first figure loads fonts, and the first page compiles its templates."""
+    intervals({"": (0, 0, 1)}, "")
+    compile_templates("training.html")
+
+
 def write_training_report(folder: Path, results: Results, sample: Sample, tested: Tested) -> None:
-    curves, by_fold = training_figures(tested), tables.by_fold(results, sample, tested)
-    _save(folder, curves)
-    save_tables(folder, [by_fold])
     text, gaps = training_methods(results, sample, tested), age_gaps(sample, tested, results.model)
-    shared = _shared_parts(folder, results, sample, tested, gaps, text)
-    render("training.html", folder / REPORT, curves=curves, by_fold=by_fold, **shared)
+    with meanwhile(lambda: score_figures(results, sample, tested, gaps)) as drawn:
+        curves, by_fold = _save(folder, training_figures(tested)), tables.by_fold(results, sample, tested)
+        save_tables(folder, [by_fold])
+        shared = _shared_parts(folder, results, sample, tested, gaps, text)
+        render(
+            "training.html", folder / REPORT, curves=curves, by_fold=by_fold, figures=_save(folder, drawn()), **shared
+        )
 
 
 def write_validation_report(
     folder: Path, results: Results, sample: Sample, tested: Tested, gaps: FloatArray | None, trained: Results
 ) -> None:
     """Of a stored model on new people. ``trained`` are the results of the run that made it."""
-    shared = _shared_parts(folder, results, sample, tested, gaps, validation_methods(results, sample, trained))
-    render("validation.html", folder / REPORT, trained=trained, **shared)
+    with meanwhile(lambda: score_figures(results, sample, tested, gaps)) as drawn:
+        shared = _shared_parts(folder, results, sample, tested, gaps, validation_methods(results, sample, trained))
+        render("validation.html", folder / REPORT, trained=trained, figures=_save(folder, drawn()), **shared)
 
 
-def _save(folder: Path, drawn: Mapping[str, Drawn]) -> None:
+def _save(folder: Path, drawn: Mapping[str, Drawn]) -> Mapping[str, Drawn]:
     save_figures(folder / FIGURES, {name: figure.svg for name, figure in drawn.items()})
+    return drawn
 
 
 def _shared_parts(
     folder: Path, results: Results, sample: Sample, tested: Tested, gaps: FloatArray | None, methods_text: str
 ) -> dict[str, object]:
     """Saves the files that both pages link to, and returns what they show."""
-    drawn, details = score_figures(results, sample, tested, gaps), tables.detail_tables(results, sample, tested, gaps)
+    details = tables.detail_tables(results, sample, tested, gaps)
     labels = _described_labels(sample)
     n_series = len(sample.scans.folder.read_scans()) if sample.scans.folder else 0
     # The features that the user named; the default ones would fill pages.
@@ -58,7 +69,6 @@ def _shared_parts(
     described = describe_sample(table, sample.scans.people, labels, sample.left_out, n_series, more)
     methods = Methods(methods_text, ["numpy", "scipy", "scikit-learn", *(["torch"] * results.settings.has_network)])
     by_site, all_scores = tables.people_by_site(sample, labels), tables.scores_table(results)
-    _save(folder, drawn)
     save_tables(folder, [by_site, all_scores, *details.values()])
     described.save(folder)
     methods.save(folder)
@@ -71,7 +81,6 @@ def _shared_parts(
         "by_person": {results.title(name): scores for name, scores in results.by_person.items()},
         "score_titles": results.score_titles,
         "all_scores": all_scores,
-        "figures": drawn,
         "details": details,
         "described": described,
         "by_site": by_site,

@@ -9,7 +9,7 @@ import pandas as pd
 import scipy
 
 from adpipe._utils.arrays import Array, BoolArray, FloatArray, IntArray
-from adpipe.evaluation.linear import CHANCE_GAIN, INNER_FOLDS, Linear
+from adpipe.evaluation.linear import CHANCE_GAIN, INNER_FOLDS, Linear, unit_design
 from adpipe.evaluation.outcomes.base import Outcome
 from adpipe.evaluation.splits import assign_parts
 
@@ -58,10 +58,7 @@ class OneOutput(Outcome):
         penalties: Sequence[float] | None,
         batches: IntArray | None,
     ) -> Linear:
-        mean = features.mean(axis=0, dtype=float)
-        design = (features - mean).astype(np.float32) * (np.ptp(features, axis=0) > 0)
-        scale = float(np.sqrt(np.square(design).sum(axis=1).mean())) or 1.0
-        design /= scale
+        design, mean, scale = unit_design(features)
         tried = np.array(penalties or self.penalties)
         parts = assign_parts(self.strata(groups), groups, [1.0] * INNER_FOLDS, seed)
         held_out = np.zeros((len(design), len(tried)))

@@ -1,4 +1,4 @@
-"""``ConvFeedForward`` for training on a CPU: convolution, ReLU and convolution, an image at a time.
+"""``ConvFeedForward`` for a CPU: convolution, ReLU and convolution, an image at a time.
 
 With so few channels, torch's convolutions wait on memory. Here the hidden channels never leave the cache, and the
 backward pass computes them again. A plane is an image with a border of zeros, flattened, so that a 3 × 3 kernel is
@@ -12,7 +12,9 @@ import torch
 from torch import Tensor
 
 from adpipe._utils.arrays import FloatArray
-from adpipe._utils.compiled import kernel
+from adpipe._utils.compiled import kernel, kernel_for
+
+_INPUTS = "f4[:, :, ::1], f4[:, :, ::1], f4[::1], f4[:, ::1], f4[::1], intp"
 
 
 @kernel
@@ -50,7 +52,7 @@ def _hidden(
         out[i] = max(out[i], np.float32(0)) * inside[i]
 
 
-@kernel
+@kernel_for(f"({_INPUTS}, f4[:, ::1])")
 def _forward(
     images: FloatArray,
     expand: FloatArray,
@@ -67,7 +69,7 @@ def _forward(
             _add_correlation(out[number], hidden, reduce[channel], stride)
 
 
-@kernel
+@kernel_for(f"({_INPUTS}, f4[:, ::1], Tuple((f4[:, :, ::1], f4[:, :, ::1], f4[::1], f4[:, ::1])))")
 def _backward(
     images: FloatArray, expand: FloatArray, bias: FloatArray, reduce: FloatArray, inside: FloatArray, stride: int,
     d_out: FloatArray, gradients: tuple[FloatArray, FloatArray, FloatArray, FloatArray],

@@ -4,6 +4,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+# The compiled layers use one thread.
+_MOST_THREADS_OUTRUN = 2
+
 
 def sinusoidal_encoding(n_positions: int, width: int) -> Tensor:
     """Equation 12."""
@@ -33,7 +36,25 @@ class Dropout(nn.Dropout):
         return values * draws.ge_(self.p * 2**16 - 2**15).div_(1 - self.p)
 
 
-class SelfAttention(nn.Module):
+class Fusable(nn.Module):
+    """A layer with a compiled form for CPUs that is twice as fast, once numba has started."""
+
+    fused = False
+
+    def fuses(self, tokens: Tensor) -> bool:
+        # Other CPUs have no masked loads.
+        is_x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
+        is_alone = torch.get_num_threads() <= _MOST_THREADS_OUTRUN
+        return self.fused and is_x86 and is_alone and tokens.is_cpu and tokens.dtype == torch.float32
+
+
+def fuse(network: nn.Module) -> None:
+    for layer in network.modules():
+        if isinstance(layer, Fusable):
+            layer.fused = True
+
+
+class SelfAttention(Fusable):
     """Multi-head attention with a residual connection, then normalisation and dropout."""
 
     def __init__(self, width: int, heads: int, dropout: float) -> None:
@@ -44,13 +65,21 @@ class SelfAttention(nn.Module):
         self.norm = nn.LayerNorm(width)
         self.dropout = Dropout(dropout)
 
+    def _parts(self, tokens: Tensor) -> Tensor:
+        return self.project_in(tokens).unflatten(-1, (3, self.heads, -1))
+
     def _queries_keys_values(self, tokens: Tensor) -> list[Tensor]:
-        parts = self.project_in(tokens).unflatten(-1, (3, self.heads, -1)).unbind(2)
-        return [part.transpose(1, 2) for part in parts]
+        return [part.transpose(1, 2) for part in self._parts(tokens).unbind(2)]
 
     def forward(self, tokens: Tensor) -> Tensor:
-        mixed = functional.scaled_dot_product_attention(*self._queries_keys_values(tokens))  # type: ignore[arg-type]
-        return self.dropout(self.norm(tokens + self.project_out(mixed.transpose(1, 2).flatten(2))))
+        if self.fuses(tokens):
+            from adpipe.connectome.models.networks.fused_attention import FusedAttention
+
+            mixed = FusedAttention.apply(self._parts(tokens))
+        else:
+            queries, keys, values = self._queries_keys_values(tokens)
+            mixed = functional.scaled_dot_product_attention(queries, keys, values).transpose(1, 2)
+        return self.dropout(self.norm(tokens + self.project_out(mixed.flatten(2))))
 
     def weights(self, tokens: Tensor) -> Tensor:
         """``(batch, heads, attending token, attended token)``."""
@@ -58,12 +87,10 @@ class SelfAttention(nn.Module):
         return (queries @ keys.mT / queries.shape[-1] ** 0.5).softmax(-1)
 
 
-class ConvFeedForward(nn.Module):
+class ConvFeedForward(Fusable):
     """Equation 15: a block's input and its attended tokens are the two channels of a tokens × width image."""
 
     shifts: Tensor
-    # Whether training on a CPU uses FusedConv, which first has to import numba.
-    fused = False
 
     def __init__(self, channels: int, width: int) -> None:
         super().__init__()
@@ -77,7 +104,7 @@ class ConvFeedForward(nn.Module):
     def forward(self, tokens: Tensor, attended: Tensor) -> Tensor:
         if not tokens.is_cpu:
             return self.as_matrix_products(tokens, attended)
-        if self.fused and self.training and tokens.dtype == torch.float32:
+        if self.fuses(tokens):
             from adpipe.connectome.models.networks.fused_conv import FusedConv
 
             images = torch.stack([tokens, attended], dim=1)
