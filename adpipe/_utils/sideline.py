@@ -13,7 +13,6 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from functools import cache
 from multiprocessing.connection import Connection
 from typing import Any, TypeVar
 
@@ -42,23 +41,23 @@ def on_the_sideline(
         gc.enable()
         mark_as_fresh()
 
-    return _in_a_fork(prepare, lambda *arguments: pkgutil.resolve_name(function)(*arguments))
+    return _in_a_fork(lambda *arguments: pkgutil.resolve_name(function)(*arguments), prepare)
 
 
 def meanwhile(work: Callable[[], Result]) -> AbstractContextManager[Callable[..., Result]]:
     """Starts ``work`` in a fork, and gives the function that waits for its result."""
-    once = cache(work)
-    return _in_a_fork(once, once)
+    return _in_a_fork(work, None)
 
 
 @contextmanager
-def _in_a_fork(prepare: Callable[[], object], function: Callable[..., Result]) -> Iterator[Callable[..., Result]]:
+def _in_a_fork(function: Callable[..., Result], prepare: Callable[[], None] | None) -> Iterator[Callable[..., Result]]:
+    """With ``prepare``, the fork does that and waits for the arguments. Without, there are none to wait for."""
     if not can_fork() or usable_cores() < 2:
         yield function
         return
     context = multiprocessing.get_context("fork")
     ours, theirs = context.Pipe()
-    fork = context.Process(target=_serve, args=(theirs, os.getpid(), prepare, function))
+    fork = context.Process(target=_serve, args=(theirs, os.getpid(), function, prepare))
     fork.start()
     theirs.close()
 
@@ -82,12 +81,14 @@ def _in_a_fork(prepare: Callable[[], object], function: Callable[..., Result]) -
         ours.close()
 
 
-def _serve(parent_end: Connection, parent: int, prepare: Callable[[], object], function: Callable[..., Any]) -> None:
+def _serve(parent_end: Connection, parent: int, function: Callable[..., Any], prepare: Callable[[], None] | None) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     end_with_parent(parent)
     try:
-        prepare()
-        arguments = parent_end.recv()
+        arguments = ()
+        if prepare:
+            prepare()
+            arguments = parent_end.recv()
         try:
             answer: tuple[Any, str | None] = function(*arguments), None
         except Exception as error:

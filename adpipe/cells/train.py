@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from adpipe._utils.progress import log
+from adpipe._utils.sideline import meanwhile
 from adpipe.cells.backbones import cpu_seconds, hybrid_backbones
-from adpipe.cells.preloading import preloading
 from adpipe.cells.results import Results
 from adpipe.cells.sample.dataset import load_images, require_groups
 from adpipe.cells.settings import CellSettings
@@ -63,11 +63,12 @@ def train(
     backbones = hybrid_backbones(settings)
     check_device(device)
     run = RunFolder(output, "cells train")
-    with preloading("adpipe.cells.training_run"):
-        image_set = load_images(images, labels, settings)
-    from adpipe.cells.models.network import pretrained_encoder
-    from adpipe.cells.training_run import write_run
+    with meanwhile(lambda: load_images(images, labels, settings)) as loaded:
+        # These take as long as reading a few hundred images.
+        from adpipe.cells.models.network import pretrained_encoder
+        from adpipe.cells.training_run import write_run
 
+        image_set = loaded()
     n_embedded = len(image_set.paths) + settings.altered_copies
     devices = choose_devices(device, math.inf if settings.epochs else cpu_seconds(backbones, n_embedded))
     require_groups(image_set, 3 if settings.holdout else 2, "scoring on unseen images")

@@ -12,7 +12,7 @@ from adpipe.cells import protocol
 from adpipe.cells.models.learner import Learner
 from adpipe.cells.models.network import Encoder
 from adpipe.cells.models.stored import CellModel
-from adpipe.cells.preloading import preloading
+from adpipe.cells.pages.training import write_training_report
 from adpipe.cells.protocol import TESTED, FoldRecord
 from adpipe.cells.results import one_class_warnings
 from adpipe.cells.sample.dataset import ImageSet
@@ -26,10 +26,7 @@ HOLDOUT_PREDICTIONS = "holdout_predictions.tsv"
 
 
 def write_run(encoder: Encoder, images: ImageSet, settings: CellSettings, work: Path, devices: Sequence[str]) -> None:
-    with preloading("adpipe.cells.pages.training"):
-        learner = Learner(encoder, images, settings, work / FOLDS, devices)
-    from adpipe.cells.pages.training import write_training_report
-
+    learner = Learner(encoder, images, settings, work / FOLDS, devices)
     tests: dict[str, protocol.Test] = {
         "hybrid": learner.test,
         "intensity": partial(protocol.intensity_baseline, images),

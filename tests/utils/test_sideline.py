@@ -53,8 +53,12 @@ sideline.usable_cores = lambda: 2
 print("before")
 with sideline.meanwhile(lambda: print("during") or os.getpid()) as result:
     print(result() != os.getpid())
+with sideline.meanwhile(lambda: print("once") or 1 / 0) as result:
+    result()
 """
-    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "before\nduring\nTrue\n"
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.stdout == "before\nduring\nTrue\nonce\n"
+    assert done.stderr.splitlines()[-1].startswith("ZeroDivisionError")
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
