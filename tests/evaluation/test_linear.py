@@ -5,6 +5,7 @@ from scipy.special import softmax
 from adpipe.evaluation import linear
 from adpipe.evaluation.logistic import solve
 from adpipe.evaluation.metrics import point_scores
+from adpipe.evaluation.outcomes.numbers import Numbers
 from adpipe.evaluation.splits import k_fold
 
 
@@ -89,3 +90,17 @@ def test_a_rare_class_does_not_score_lower_in_the_folds_that_test_it():
         mean_logits.append(np.mean(logits) / np.std(logits))
     # Three and a half standard errors
     assert mean_logits[0] - mean_logits[1] == pytest.approx(0, abs=0.15)
+
+
+@pytest.mark.parametrize("n_copies", [1, 3])
+def test_a_ridge_of_many_features_is_scikit_learns(n_copies):
+    from sklearn.linear_model import Ridge
+
+    random = np.random.default_rng(0)
+    features = (random.normal(size=(150, 400)) / np.arange(1, 401)).repeat(n_copies, axis=0)
+    values, scale = features[:, 3] + 0.2 * random.normal(size=len(features)), linear.unit_design(features)[2]
+    for penalty in (100, 0.003):
+        found = Numbers(values).fit_block(features, np.arange(150).repeat(n_copies), 0, [penalty], None)
+        expected = Ridge(penalty * scale**2).fit(features, values).predict(features) - values.mean()
+        # Single precision cannot tell the faintest axes from rounding, and the weak penalty would use them a little.
+        np.testing.assert_allclose((features @ found.weights + found.bias)[:, 0], expected, atol=0.01 * expected.std())

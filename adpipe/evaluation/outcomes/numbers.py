@@ -3,10 +3,14 @@
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 
 from adpipe._utils.arrays import Array, FloatArray
 from adpipe.evaluation.bootstrap import Bootstrapped, quadratic_kappa, weighted_mean
 from adpipe.evaluation.outcomes.one_output import OneOutput
+
+# What a ridge's equations may leave over, as a share of the labels' spread.
+_TOLERANCE = 1e-5
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +39,27 @@ class Numbers(OneOutput):
 
     def solve(self, rotated: FloatArray, curvatures: FloatArray, penalties: FloatArray) -> FloatArray:
         return (rotated.T @ (self.labels - self.labels.mean()))[:, None] / (curvatures[:, None] + penalties)
+
+    def axes(self, gram: FloatArray, least_penalty: float) -> tuple[FloatArray, FloatArray]:
+        """Within the few directions that ``gram`` leads to from the labels (Lanczos), which hold every ridge fit."""
+        basis, direction = np.empty(gram.shape), self.residuals()[:, 0]
+        diagonal: list[float] = []
+        beside: list[float] = []
+        length, pivot, left_over = float(np.linalg.norm(direction)), np.inf, 1.0
+        if not length:
+            return np.zeros(1), direction[:, None]
+        while left_over > _TOLERANCE and len(diagonal) < len(gram):
+            basis[len(diagonal)] = last = direction / length
+            direction = (gram @ last.astype(gram.dtype)).astype(float)
+            diagonal.append(float(direction @ last))
+            pivot, known = diagonal[-1] + least_penalty - length**2 / pivot, basis[: len(diagonal)]
+            # Once is not enough to keep them at right angles.
+            for _ in range(2):
+                direction -= known @ direction @ known
+            beside.append(length := float(np.linalg.norm(direction)))
+            left_over *= length / abs(pivot)
+        curvatures, mixtures = scipy.linalg.eigh_tridiagonal(diagonal, beside[:-1])
+        return curvatures, known.T @ mixtures
 
     def profile_loss(self, logits: FloatArray) -> tuple[FloatArray, FloatArray]:
         errors = (logits - logits.mean(axis=0)) / self.unit - self.residuals()

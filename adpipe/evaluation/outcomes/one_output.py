@@ -62,27 +62,43 @@ class OneOutput(Outcome):
         tried = np.array(penalties or self.penalties)
         parts = assign_parts(self.strata(groups), groups, [1.0] * INNER_FOLDS, seed)
         held_out = np.zeros((len(design), len(tried)))
+        # With more features than rows, their inner products are all that a fit needs.
+        gram = design @ design.T if design.shape[1] > len(design) else None
         for known in (parts != part for part in np.unique(parts)):
-            if known.sum() > 1:
+            if known.sum() < 2:
+                continue
+            inner, weaker = self.take(known), tried * known.mean()
+            if gram is None:
                 rows = _centred_on(known, design, batches)
-                held_out[~known] = rows[~known] @ self.take(known)._weights(rows[known], tried * known.mean())
+                held_out[~known] = rows[~known] @ inner._weights(rows[known], weaker)
+            else:
+                rows = _centred_on(known, _centred_on(known, gram, batches)[known].T, batches)
+                held_out[~known] = rows[~known] @ inner._row_weights(rows[known], weaker)
         held_out -= held_out.mean(axis=0)
         best = self._best_column(held_out) if len(tried) > 1 else 0
-        weights = self._weights(design, tried[[best]]) / scale
+        if gram is None:
+            weights = self._weights(design, tried[[best]]) / scale
+        else:
+            weights = design.T @ self._row_weights(gram, tried[[best]]) / scale
         return Linear(weights, -mean @ weights, held_out[:, [best]])
 
     def _weights(self, design: FloatArray, penalties: FloatArray) -> FloatArray:
         """``(features, penalties)``, solved in the principal axes of the centred ``design``."""
-        wide = design.shape[1] > len(design)
-        curvatures, vectors = scipy.linalg.eigh(design @ design.T if wide else design.T @ design, driver="evd")
-        kept = curvatures > max(1e-6 * curvatures[-1], 1e-9)
-        if not kept.any():
+        curvatures, vectors = _beyond_rounding(*scipy.linalg.eigh(design.T @ design, driver="evd"))
+        if not len(curvatures):
             return np.zeros((design.shape[1], len(penalties)))
-        curvatures, vectors = curvatures[kept].astype(float), vectors[:, kept].astype(float)
-        if not wide:
-            return vectors @ self.solve(design @ vectors, curvatures, penalties)
-        coefficients = self.solve(vectors * np.sqrt(curvatures), curvatures, penalties)
-        return design.T @ (vectors / np.sqrt(curvatures) @ coefficients)
+        return vectors @ self.solve(design @ vectors, curvatures, penalties)
+
+    def _row_weights(self, gram: FloatArray, penalties: FloatArray) -> FloatArray:
+        """``(rows, penalties)``: the weights as sums of the centred rows whose inner products are ``gram``."""
+        curvatures, vectors = _beyond_rounding(*self.axes(gram, penalties.min()))
+        if not len(curvatures):
+            return np.zeros((len(gram), len(penalties)))
+        return vectors / np.sqrt(curvatures) @ self.solve(vectors * np.sqrt(curvatures), curvatures, penalties)
+
+    def axes(self, gram: FloatArray, least_penalty: float) -> tuple[FloatArray, FloatArray]:
+        """Eigenvalues and eigenvectors, as far as ``solve`` needs them."""
+        return scipy.linalg.eigh(gram, driver="evd")
 
     def _best_column(self, held_out: FloatArray) -> int:
         """Each is judged at its best scale, since ``combine`` will find that."""
@@ -143,6 +159,11 @@ class OneOutput(Outcome):
         least = self.least_spread / max(outputs.std(), self.least_spread)
         scale, bias = scipy.optimize.minimize(loss, np.array([1.0, 0.0]), bounds=[(least, None), (None, None)]).x
         return float(scale), np.array([bias])
+
+
+def _beyond_rounding(curvatures: FloatArray, vectors: FloatArray) -> tuple[FloatArray, FloatArray]:
+    kept = curvatures > max(1e-6 * curvatures[-1], 1e-9)
+    return curvatures[kept].astype(float), vectors[:, kept].astype(float)
 
 
 def _centred_on(known: BoolArray, design: FloatArray, batches: IntArray | None) -> FloatArray:
