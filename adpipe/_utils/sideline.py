@@ -7,13 +7,14 @@ import gc
 import importlib
 import multiprocessing
 import os
+import pickle
 import pkgutil
 import signal
+import socket
 import sys
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from multiprocessing.connection import Connection
 from typing import Any, TypeVar
 
 from adpipe._utils.machine import usable_cores
@@ -55,18 +56,16 @@ def _in_a_fork(function: Callable[..., Result], prepare: Callable[[], None] | No
     if not can_fork() or usable_cores() < 2:
         yield function
         return
-    context = multiprocessing.get_context("fork")
-    ours, theirs = context.Pipe()
-    fork = context.Process(target=_serve, args=(theirs, os.getpid(), function, prepare))
+    ours, theirs = socket.socketpair()
+    fork = multiprocessing.get_context("fork").Process(target=_serve, args=(theirs, os.getpid(), function, prepare))
     fork.start()
     theirs.close()
 
     def there(*arguments: Any) -> Result:
-        _flush()
         try:
-            ours.send(arguments)
-            result, trace = ours.recv()
-        except (EOFError, ConnectionError):
+            _send(ours, arguments)
+            result, trace = _receive(ours)
+        except (EOFError, ConnectionError, pickle.UnpicklingError):
             # Whatever stopped the fork will be raised here too, with its own message and traceback.
             return function(*arguments)
         if trace:
@@ -81,25 +80,34 @@ def _in_a_fork(function: Callable[..., Result], prepare: Callable[[], None] | No
         ours.close()
 
 
-def _serve(parent_end: Connection, parent: int, function: Callable[..., Any], prepare: Callable[[], None] | None) -> None:
+def _serve(
+    parent_end: socket.socket, parent: int, function: Callable[..., Any], prepare: Callable[[], None] | None
+) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     end_with_parent(parent)
     try:
         arguments = ()
         if prepare:
             prepare()
-            arguments = parent_end.recv()
+            arguments = _receive(parent_end)
         try:
             answer: tuple[Any, str | None] = function(*arguments), None
         except Exception as error:
             answer = error, traceback.format_exc()
-        _flush()
-        parent_end.send(answer)
+        _send(parent_end, answer)
     finally:
         os._exit(0)
 
 
-def _flush() -> None:
-    """Two processes write one log, which must stay in order."""
+def _send(end: socket.socket, message: object) -> None:
+    """This protocol writes arrays as they lie, where multiprocessing's pipes would copy them several times."""
+    # Two processes write one log, which must stay in order.
     with suppress(BrokenPipeError):
         sys.stdout.flush()
+    with end.makefile("wb") as stream:
+        pickle.dump(message, stream, protocol=5)
+
+
+def _receive(end: socket.socket) -> Any:
+    with end.makefile("rb") as stream:
+        return pickle.load(stream)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from adpipe._utils.arrays import FloatArray, IntArray
+from adpipe._utils.processes import for_each_scan
 from adpipe._utils.progress import progress_bar
 from adpipe.imaging.connectivity import fisher_z
 from adpipe.imaging.space.networks import Networks
@@ -78,7 +80,8 @@ def _network_family(edges: Family, networks: Networks | None) -> Family:
 
 def graph_curves(matrices: FloatArray, densities: Sequence[float]) -> FloatArray:
     """``(scans, densities, GRAPH_MEASURES)``."""
-    return np.array([graph_measures(matrix, densities) for matrix in progress_bar("Graph measures", matrices)])
+    found = for_each_scan(partial(graph_measures, densities=densities), list(matrices))
+    return np.array(list(progress_bar("Graph measures", found, len(matrices))))
 
 
 def _means_of_sets(edges: FloatArray, sets_of_edge: IntArray, n_sets: int) -> FloatArray:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from adpipe._utils.files import write_json
 from adpipe._utils.progress import log
+from adpipe._utils.sideline import on_the_sideline
 from adpipe._utils.tsv import write_frame
 from adpipe.derivatives import Derivatives
 from adpipe.evaluation.run_folder import RunFolder
@@ -16,7 +17,6 @@ from adpipe.imaging.space.parcellation import folder_parcellation
 from adpipe.inference.analysis import Analysis, analyse
 from adpipe.inference.design import make_design, share_explained
 from adpipe.inference.graph import GRAPH_MEASURES
-from adpipe.inference.report import write_report
 from adpipe.inference.results import SUMMARY, SYNTHETIC, StatsResults
 from adpipe.inference.settings import StatsSettings
 from adpipe.inference.study import Study, load_study
@@ -61,7 +61,9 @@ def stats(
     study = load_study(folder, settings)
     design = make_design(study.people, study.outcome, study.covariates)
     run, fingerprint = RunFolder(output or Path("stats", settings.run_name), "stats", SUMMARY), study.fingerprint()
-    with run.start(settings, fingerprint, overwrite or run.holds(settings, fingerprint)) as work:
+    report = on_the_sideline("adpipe.inference.report:write_report", *["adpipe.reports.glass_brain"] if atlas else [])
+    overwrite = overwrite or run.holds(settings, fingerprint)
+    with report as write_report, run.start(settings, fingerprint, overwrite) as work:
         analysis = analyse(study, design, networks, settings)
         results = StatsResults(
             folder=run.root,
