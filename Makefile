@@ -14,6 +14,7 @@ $(INSTALLED): pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --editable ".[test,lint$(if $(EXTRAS),$(comma)$(EXTRAS))]"
 	$(BIN)/python -m compileall -q adpipe
+	$(BIN)/python -c "from adpipe.connectome.models.networks import fused_attention, fused_conv"
 	touch $@
 
 demo: install

@@ -34,12 +34,12 @@ def write_derivatives(root: Path, n_scans: int) -> None:
     import_connectomes(root / "series", [root / "tables"], root / "derivatives")
 
 
-def time_all(scans: Path, out: Path, names: list[str], python: bool) -> None:
+def time_all(scans: Path, out: Path, names: list[str], python: bool, model_name: str) -> None:
     run, model = out / "run", out / "plain.joblib"
     quick = {"models": LINEAR_REFERENCES, "stage_tasks": False}
     # The command's arguments, the call's, and the plain script's.
     cases = {
-        "train": (["-o", run], (scans, out / "run-2"), {}, model),
+        "train": (["-o", run, "--model", model_name], (scans, out / "run-2"), {"model": model_name}, model),
         "predict": ([run, "-o", out / "p.tsv"], (run, scans, out / "p.tsv"), {}, model),
         "explain": ([run], (run, scans), {}, run),
         "compare": (
@@ -63,12 +63,13 @@ def main() -> None:
     parser.add_argument("--keep", type=Path, help="Make the input here, or reuse it if it is there.")
     parser.add_argument("--only", nargs="+", choices=MODULES, default=MODULES, help="predict and explain need train")
     parser.add_argument("--python", action="store_true", help="Time the functions too.")
+    parser.add_argument("--model", default="transformer_cnn", help="With network_only, predict and explain need torch.")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         root = options.keep or Path(scratch)
         if not (root / "derivatives").exists():
             write_derivatives(root, options.scans)
-        time_all(root / "derivatives", Path(scratch), options.only, options.python)
+        time_all(root / "derivatives", Path(scratch), options.only, options.python, options.model)
 
 
 if __name__ == "__main__":

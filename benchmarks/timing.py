@@ -35,6 +35,6 @@ def time_python(title: str, *arguments: object) -> None:
 def time_call(name: str, *arguments: object, **options: object) -> None:
     """``module:function``, as in a notebook, where the imports are already paid for."""
     function = pkgutil.resolve_name(name)
-    start = time.perf_counter()
+    title, start = name.partition(":")[2], time.perf_counter()
     function(*arguments, **options)
-    print(f"== {f'  {function.__name__}() in Python':<44}{time.perf_counter() - start:8.1f} s", flush=True)
+    print(f"== {f'  {title}() in Python':<44}{time.perf_counter() - start:8.1f} s", flush=True)

@@ -59,6 +59,19 @@ def using(name: str) -> Iterator["torch.device"]:
         yield device
 
 
+@contextmanager
+def one_thread_per_operation() -> Iterator[int]:
+    """Gives the number of torch's threads, for the caller to spend on whole inputs instead."""
+    import torch
+
+    cores = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield cores
+    finally:
+        torch.set_num_threads(cores)
+
+
 def _has_driver() -> bool:
     try:
         ctypes.CDLL("libcuda.so.1")

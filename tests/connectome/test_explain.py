@@ -16,6 +16,7 @@ from adpipe.connectome.explaining.attribution import _through_network, integrate
 from adpipe.connectome.explaining.ranking import chance_agreement, is_stable, rank_items
 from adpipe.connectome.explaining.run import explain
 from adpipe.connectome.models.model import Inputs
+from adpipe.connectome.models.networks.layers import fuse
 from adpipe.connectome.models.networks.transformer_cnn import TransformerCNN
 from adpipe.connectome.models.registry import Shape
 from adpipe.connectome.settings import TrainSettings
@@ -151,15 +152,18 @@ def test_attributions_add_up_to_a_networks_output(model):
         np.testing.assert_allclose(attention.mean(axis=1), 1, rtol=1e-5)
 
 
-def test_attributions_are_captums():
+@pytest.mark.parametrize("compiled", [False, True])
+def test_attributions_are_captums(compiled):
     from captum.attr import IntegratedGradients
 
     torch.manual_seed(0)
     network, random = TransformerCNN(Shape(6, 3, (1, 1)), TrainSettings()).eval(), np.random.default_rng(0)
     edges, clinical, typical = (random.normal(size=size).astype(np.float32) for size in ((40, 15), (40, 2), (1, 2)))
-    found = _through_network(network, Inputs(edges, clinical), typical, np.eye(3)[[1] * 40], 8)
     given, start = (torch.from_numpy(square(edges)), torch.from_numpy(clinical)), (0, torch.from_numpy(typical))
     cells, columns = (part.detach() for part in IntegratedGradients(network).attribute(given, start, 1, n_steps=8))
+    if compiled:
+        fuse(network)
+    found = _through_network(network, Inputs(edges, clinical), typical, np.eye(3)[[1] * 40], 8)
     np.testing.assert_allclose(found, np.hstack([upper_triangle((cells + cells.mT).numpy()), columns]), atol=1e-5)
 
 

@@ -1,7 +1,6 @@
 """Runs an encoder over image files."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from typing import TypeVar
 
 import numpy as np
@@ -14,6 +13,7 @@ from adpipe._utils.progress import progress_bar
 from adpipe._utils.threads import in_threads
 from adpipe.cells.models.frozen import frozen
 from adpipe.cells.models.network import Encoder, rescale
+from adpipe.nn.devices import one_thread_per_operation
 
 Item = TypeVar("Item")
 
@@ -53,18 +53,8 @@ def _on_cpu(encoder: Encoder, items: Sequence[Item], load: Callable[[Item], Floa
     def one(item: Item) -> FloatArray:
         return encoder(as_input(load(item), encoder.side_px)).numpy()
 
-    with _one_thread_per_operation() as cores:
+    with one_thread_per_operation() as cores:
         yield from in_threads(one, items, cores)
-
-
-@contextmanager
-def _one_thread_per_operation() -> Iterator[int]:
-    cores = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield cores
-    finally:
-        torch.set_num_threads(cores)
 
 
 def _on_gpu(encoder: Encoder, items: Sequence[Item], load: Callable[[Item], FloatArray]) -> Iterator[FloatArray]:

@@ -2,22 +2,28 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from adpipe._utils.arrays import FloatArray
+from adpipe._utils.threads import in_threads
 from adpipe.connectome.models.model import ConnectomeModel, Inputs
 from adpipe.imaging.connectivity import square, upper_triangle
+from adpipe.nn.devices import one_thread_per_operation
 
 if TYPE_CHECKING:  # A linear model is explained without torch.
     from torch import Tensor, nn
 
-# The steps along the path are doubled until the attributions add up to within this share of the model's output.
+# The steps along the path are increased until the attributions add up to within this share of the model's output.
 TOLERANCE = 0.02
-_STEPS = (4, 8, 16, 32, 64, 128)
+_FEWEST_STEPS, _MOST_STEPS = 4, 128
 _SCANS_AT_ONCE = 32
+# More would only wait for the GIL.
+_MOST_THREADS = 4
 
 
 @dataclass(frozen=True)
@@ -46,13 +52,15 @@ def integrated_gradients(
     found = Attributions(linear[:, :n_edges], linear[:, n_edges:], change)
     if model.network_ is None or not model.trust_:
         return found
-    for n_steps in _STEPS:
+    n_steps = _FEWEST_STEPS
+    while True:
         through = _through_network(model.network_, inputs, typical_clinical, contrasts, n_steps)
         both = linear + model.trust_ * model.unit_ * through
         found = Attributions(both[:, :n_edges], both[:, n_edges:], change)
-        if found.error <= TOLERANCE:
-            break
-    return found
+        if not found.error > TOLERANCE or n_steps == _MOST_STEPS:
+            return found
+        # A ReLU's kinks make the error fall only in proportion to the steps, and unevenly.
+        n_steps = round(min(n_steps * 1.4 * found.error / TOLERANCE, _MOST_STEPS))
 
 
 def _through_network(
@@ -63,15 +71,20 @@ def _through_network(
 
     nodes, shares = np.polynomial.legendre.leggauss(n_steps)
     typical, parts = _on_device(typical_clinical, network), []
+
+    def part_at(matrices: Tensor, clinical: Tensor, weights: Tensor, way: float) -> FloatArray:
+        point = (way * matrices).requires_grad_(), (typical + way * (clinical - typical)).requires_grad_()
+        by_cell, by_column = torch.autograd.grad(network(*point), point, weights, materialize_grads=True)
+        cells, columns = by_cell * matrices, by_column * (clinical - typical)
+        return np.hstack([upper_triangle((cells + cells.mT).cpu().numpy()), columns.cpu().numpy()])
+
     tensors = (_on_device(array, network) for array in (square(inputs.edges), inputs.clinical, contrasts))
-    for matrices, clinical, weights in zip(*(tensor.split(_SCANS_AT_ONCE) for tensor in tensors), strict=True):
-        cells, columns, from_typical = torch.zeros_like(matrices), torch.zeros_like(clinical), clinical - typical
-        for way, share in zip((nodes + 1) / 2, shares / 2, strict=True):
-            point = (way * matrices).requires_grad_(), (typical + way * from_typical).requires_grad_()
-            slopes = torch.autograd.grad(network(*point), point, weights, materialize_grads=True)
-            cells += share * slopes[0] * matrices
-            columns += share * slopes[1] * from_typical
-        parts.append(np.hstack([upper_triangle((cells + cells.mT).cpu().numpy()), columns.cpu().numpy()]))
+    # Compiled layers use one core each, where torch's own would share the cores among themselves.
+    is_compiled = typical.is_cpu and any(getattr(layer, "fused", False) for layer in network.modules())
+    with one_thread_per_operation() if is_compiled else nullcontext(1) as cores:
+        for batch in zip(*(tensor.split(_SCANS_AT_ONCE) for tensor in tensors), strict=True):
+            along = in_threads(partial(part_at, *batch), (nodes + 1) / 2, min(cores, _MOST_THREADS))
+            parts.append(sum(float(share) / 2 * part for share, part in zip(shares, along, strict=True)))
     return np.concatenate(parts)
 
 

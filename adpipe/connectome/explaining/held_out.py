@@ -28,7 +28,7 @@ from adpipe.nn.devices import choose_devices
 
 # As a share of the logits' spread. A GPU rounds differently from a CPU.
 _LOGIT_TOLERANCE = 0.02
-_WORTH_FUSING_S = 1.0
+_WORTH_FUSING_S = 0.4
 
 
 @dataclass(frozen=True)
