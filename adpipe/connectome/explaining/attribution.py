@@ -18,9 +18,9 @@ from adpipe.nn.devices import one_thread_per_operation
 if TYPE_CHECKING:  # A linear model is explained without torch.
     from torch import Tensor, nn
 
-# The steps along the path are increased until the attributions add up to within this share of the model's output.
+# The steps along the path are doubled until the attributions add up to within this share of the model's output.
 TOLERANCE = 0.02
-_FEWEST_STEPS, _MOST_STEPS = 4, 128
+_STEPS = (4, 8, 16, 32, 64, 128)
 _SCANS_AT_ONCE = 32
 # More would only wait for the GIL.
 _MOST_THREADS = 4
@@ -52,15 +52,13 @@ def integrated_gradients(
     found = Attributions(linear[:, :n_edges], linear[:, n_edges:], change)
     if model.network_ is None or not model.trust_:
         return found
-    n_steps = _FEWEST_STEPS
-    while True:
+    for n_steps in _STEPS:
         through = _through_network(model.network_, inputs, typical_clinical, contrasts, n_steps)
         both = linear + model.trust_ * model.unit_ * through
         found = Attributions(both[:, :n_edges], both[:, n_edges:], change)
-        if not found.error > TOLERANCE or n_steps == _MOST_STEPS:
-            return found
-        # A ReLU's kinks make the error fall only in proportion to the steps, and unevenly.
-        n_steps = round(min(n_steps * 1.4 * found.error / TOLERANCE, _MOST_STEPS))
+        if found.error <= TOLERANCE:
+            break
+    return found
 
 
 def _through_network(
