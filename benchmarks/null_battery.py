@@ -9,6 +9,7 @@ draws allows. --work keeps each draw, so that the same command resumes; name a n
 """
 
 import argparse
+import importlib
 import json
 import re
 import sys
@@ -340,4 +341,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    # Workers find a cached function only in a module that they can import by name.
+    importlib.import_module(Path(__file__).stem).main()
